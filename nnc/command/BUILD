@@ -1,0 +1,16 @@
+load("//tools:rules.bzl", "nnc_library")
+
+nnc_library(
+    name = "command",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    visibility = ["//visibility:public"],
+    deps = [
+        "//nnc/core",
+        "//nnc/kernel",
+        "@libraries//:absl",
+    ],
+)

@@ -1,0 +1,12 @@
+load("//tools:rules.bzl", "nnc_library")
+
+nnc_library(
+    name = "core",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    visibility = ["//visibility:public"],
+    deps = ["@libraries//:absl"],
+)

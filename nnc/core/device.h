@@ -1,0 +1,31 @@
+// Where a tensor's bytes live and its operations run.
+
+#ifndef NNC_CORE_DEVICE_H_
+#define NNC_CORE_DEVICE_H_
+
+#include <cstdint>
+#include <string>
+
+namespace nnc {
+
+struct Device {
+  enum class Kind : uint8_t { kCpu, kReference };
+
+  static constexpr Device Cpu() { return {}; }
+  // The scalar evaluator, with no fusion and no library: slow, and the oracle for every other device.
+  static constexpr Device Reference() { return {Kind::kReference}; }
+
+  // Whether the host may dereference its pointers.
+  constexpr bool is_host() const { return kind == Kind::kCpu || kind == Kind::kReference; }
+
+  friend bool operator==(const Device&, const Device&) = default;
+
+  Kind kind = Kind::kCpu;
+  uint8_t index = 0;
+};
+
+inline std::string ToString(Device device) { return device.kind == Device::Kind::kCpu ? "cpu" : "reference"; }
+
+}  // namespace nnc
+
+#endif  // NNC_CORE_DEVICE_H_

@@ -1,0 +1,15 @@
+load("//tools:rules.bzl", "nnc_library")
+
+nnc_library(
+    name = "kernel",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    visibility = ["//visibility:public"],
+    deps = [
+        "//nnc/core",
+        "@libraries//:absl",
+    ],
+)

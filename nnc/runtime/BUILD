@@ -1,0 +1,17 @@
+load("//tools:rules.bzl", "nnc_library")
+
+nnc_library(
+    name = "runtime",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    visibility = ["//visibility:public"],
+    deps = [
+        "//nnc/command",
+        "//nnc/core",
+        "//nnc/kernel",
+        "@libraries//:absl",
+    ],
+)

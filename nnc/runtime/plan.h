@@ -1,0 +1,119 @@
+// A plan: steps that run in order over flat buffers. The compiler's passes rewrite one, and a back end runs it. It also
+// keeps the compiler's receipts, so that errors, dot files and tools can tell where each step came from.
+
+#ifndef NNC_RUNTIME_PLAN_H_
+#define NNC_RUNTIME_PLAN_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "nnc/command/library_call.h"
+#include "nnc/core/provenance.h"
+#include "nnc/kernel/kernel.h"
+
+namespace nnc::runtime {
+
+inline constexpr int64_t kBufferAlignment = 256;
+
+// Exactly one step writes a buffer, unless the caller provides its contents.
+struct Buffer {
+  enum class Place : uint8_t {
+    kArena,     // `position` bytes into the arena.
+    kArgument,  // The caller's pointer number `position`. It is aligned only to its element.
+    kNumber,    // The caller's number `position`, as one bool, i64 or f64.
+    kTile,      // `position` bytes into the scratch of the thread that runs a tile. Only inside one TileLoop.
+  };
+
+  int64_t bytes() const { return ElementCount(shape) * SizeOf(dtype); }
+
+  DType dtype = kFloat32;
+  Dims shape;  // For people; steps address it by their own maps.
+  Place place = Place::kArena;
+  int64_t position = 0;
+  // The buffer whose memory and contents this one takes over. Its readers run before this one's writer, or are it.
+  int replaces = -1;
+  // The graph value that it holds, or -1 for an op's temporary.
+  int value = -1;
+  // Its lifetime in the arena, in steps, both included; -1 if it has none.
+  int first_step = -1;
+  int last_step = -1;
+};
+
+struct Step;
+
+// Runs its body once for each tile, with the tiles in parallel and each step on one thread, so that what one step
+// writes is still in cache when the next reads it.
+struct TileLoop {
+  int64_t tiles = 1;
+  // Each step does the work of tile 0.
+  std::vector<Step> body;
+  // Scratch for each thread, which holds the buffers that never leave the loop.
+  int64_t scratch_bytes = 0;
+};
+
+struct Step {
+  std::variant<kernel::Kernel, command::LibraryCall, TileLoop> work;
+  // The graph nodes that it computes all or part of, in ascending order.
+  std::vector<int> origins;
+  // It writes lasting state. Such steps come after every index check and must not run if one has failed.
+  bool commits = false;
+  // Inside a TileLoop: how many elements each buffer of BuffersOf(step) moves on from one tile to the next.
+  std::vector<int64_t> tile_strides;
+};
+
+// A graph node, as far as a plan needs to know it.
+struct Origin {
+  std::string_view op;
+  Provenance provenance;
+};
+
+// What a pass did to a node's work.
+struct Receipt {
+  enum class Fate : uint8_t {
+    kDead,       // Nothing needed it.
+    kSameAs,     // Node `other` computes the same.
+    kInlined,    // Recomputed where node `other` uses it.
+    kFused,      // In one kernel with node `other`.
+    kSplit,      // Reduced in two kernels.
+    kRelaidOut,  // An operand or result is copied, for a library's sake.
+    kTiled,      // In one tile loop with node `other`.
+  };
+
+  std::string_view pass;
+  Fate fate = Fate::kDead;
+  int node = -1;
+  int other = -1;
+};
+
+struct Plan {
+  std::vector<Buffer> buffers;
+  std::vector<Step> steps;
+  int64_t arena_bytes = 0;
+
+  std::vector<Origin> origins;  // By graph node.
+  std::vector<Receipt> receipts;
+};
+
+// Each buffer once, in order of first use. A step that changes part of a buffer also reads the one that it replaces,
+// which is not listed.
+std::vector<int> BuffersOf(const Step& step);
+std::vector<int> ReadsOf(const Step& step);
+std::vector<int> WritesOf(const Step& step);
+
+bool ChecksIndices(const Step& step);
+
+// Throws the Error for a failed index check in one of the plan's kernels.
+[[noreturn]] void FailWith(const Plan& plan, const kernel::Kernel& kernel, const kernel::Fault& fault);
+
+// The ops of a step, as in "batch_norm + relu".
+std::string Describe(const Plan& plan, const Step& step);
+
+// A listing of every step, with its code.
+std::string ToString(const Plan& plan);
+
+}  // namespace nnc::runtime
+
+#endif  // NNC_RUNTIME_PLAN_H_
