@@ -93,6 +93,9 @@ struct OpDef {
   uint32_t saves = 0;
   // For people: the attributes' names, separated by spaces. The last name covers all that remain.
   std::string_view attribute_names;
+  // For writes through a view. The one result is a new version of the whole value that operand 0 is a view of, and
+  // `lower` changes that operand's array in place.
+  bool updates_first_operand = false;
 };
 
 // The built-in ops that are linked in, by name.

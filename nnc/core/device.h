@@ -26,6 +26,24 @@ struct Device {
 
 inline std::string ToString(Device device) { return device.kind == Device::Kind::kCpu ? "cpu" : "reference"; }
 
+namespace internal {
+inline constinit thread_local Device default_device;
+}  // namespace internal
+
+// Where this thread makes new tensors and parameters unless told otherwise: the CPU, or that of an OnDevice.
+inline Device DefaultDevice() { return internal::default_device; }
+
+class OnDevice {
+ public:
+  explicit OnDevice(Device device) : outer_(internal::default_device) { internal::default_device = device; }
+  ~OnDevice() { internal::default_device = outer_; }
+  OnDevice(const OnDevice&) = delete;
+  OnDevice& operator=(const OnDevice&) = delete;
+
+ private:
+  Device outer_;
+};
+
 }  // namespace nnc
 
 #endif  // NNC_CORE_DEVICE_H_

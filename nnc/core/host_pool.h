@@ -5,6 +5,7 @@
 #define NNC_CORE_HOST_POOL_H_
 
 #include <cstddef>
+#include <vector>
 
 namespace nnc {
 
@@ -18,6 +19,24 @@ void FreeHost(void* block, size_t bytes);
 
 // Gives the calling thread's free blocks back to the system.
 void ReleaseHostCache();
+
+template <typename T>
+struct PoolAllocator {
+  using value_type = T;
+
+  PoolAllocator() = default;
+  template <typename U>
+  PoolAllocator(const PoolAllocator<U>& /*other*/) {}
+
+  T* allocate(size_t count) { return static_cast<T*>(AllocateHost(count * sizeof(T))); }
+  void deallocate(T* block, size_t count) { FreeHost(block, count * sizeof(T)); }
+
+  friend bool operator==(const PoolAllocator&, const PoolAllocator&) = default;
+};
+
+// For lists that are built anew in every step.
+template <typename T>
+using PooledVector = std::vector<T, PoolAllocator<T>>;
 
 }  // namespace nnc
 
