@@ -5,15 +5,18 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 namespace nnc {
 
 struct Device {
-  enum class Kind : uint8_t { kCpu, kReference };
+  enum class Kind : uint8_t { kCpu, kReference, kCuda };
 
   static constexpr Device Cpu() { return {}; }
   // The scalar evaluator, with no fusion and no library: slow, and the oracle for every other device.
   static constexpr Device Reference() { return {Kind::kReference}; }
+  // An NVIDIA GPU. Whether it exists is checked on first use.
+  static constexpr Device Cuda(uint8_t index = 0) { return {Kind::kCuda, index}; }
 
   // Whether the host may dereference its pointers.
   constexpr bool is_host() const { return kind == Kind::kCpu || kind == Kind::kReference; }
@@ -24,7 +27,10 @@ struct Device {
   uint8_t index = 0;
 };
 
-inline std::string ToString(Device device) { return device.kind == Device::Kind::kCpu ? "cpu" : "reference"; }
+// "cpu", "reference" or "cuda:0".
+std::string ToString(Device device);
+// The reverse, with "cuda" for "cuda:0". Fails on any other name.
+Device ParseDevice(std::string_view name);
 
 namespace internal {
 inline constinit thread_local Device default_device;
