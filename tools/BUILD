@@ -1,0 +1,7 @@
+load("//tools:rules.bzl", "nnc_binary")
+
+nnc_binary(
+    name = "nnc",
+    visibility = ["//visibility:public"],
+    deps = ["//tools/cli"],
+)

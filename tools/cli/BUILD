@@ -1,0 +1,31 @@
+load("//tools:rules.bzl", "nnc_library")
+
+# Parsing flags takes no time, and optimising CLI11 takes a lot.
+UNOPTIMISED = [
+    "-O0",
+    "-U_FORTIFY_SOURCE",
+]
+
+nnc_library(
+    name = "cli11",
+    srcs = ["cli11.cc"],
+    copts = UNOPTIMISED,
+    defines = ["CLI11_COMPILE"],
+    deps = ["@libraries//:cli11"],
+)
+
+nnc_library(
+    name = "cli",
+    srcs = [
+        "commands.h",
+        "main.cc",
+    ],
+    copts = UNOPTIMISED,
+    linkstatic = True,
+    visibility = ["//tools:__pkg__"],
+    deps = [
+        ":cli11",
+        "//nnc/core",
+        "@libraries//:absl",
+    ],
+)

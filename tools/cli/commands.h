@@ -1,0 +1,23 @@
+// The commands of the nnc program, one file each, and the options that they share.
+//
+// A command adds itself to `app` with a callback that does its work. To stop, it throws: an Error is bad input, and
+// exits with 2; any other exception is a run that failed, and exits with 1. Relative paths are the caller's.
+
+#ifndef TOOLS_CLI_COMMANDS_H_
+#define TOOLS_CLI_COMMANDS_H_
+
+#include "CLI/CLI.hpp"
+#include "nnc/core/device.h"
+
+namespace nnc::cli {
+
+void AddTrainCommand(CLI::App& app);
+
+// --device, which sets `device`.
+void AddDeviceOption(CLI::App& command, Device& device);
+// --threads, which calls SetThreadCount.
+void AddThreadsOption(CLI::App& command);
+
+}  // namespace nnc::cli
+
+#endif  // TOOLS_CLI_COMMANDS_H_

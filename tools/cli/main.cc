@@ -1,0 +1,67 @@
+// The nnc program: parses the command line, runs one command, and turns a failure into one message and an exit code.
+
+#include <cstdlib>
+#include <exception>
+#include <filesystem>
+#include <iostream>
+#include <string>
+#include <string_view>
+
+#include "absl/strings/strip.h"
+#include "nnc/core/error.h"
+#include "nnc/core/threads.h"
+#include "tools/cli/commands.h"
+
+namespace nnc::cli {
+
+void AddDeviceOption(CLI::App& command, Device& device) {
+  const auto set = [&device](const std::string& name) { device = name == "cpu" ? Device::Cpu() : Device::Reference(); };
+  command.add_option_function<std::string>("--device", set, "Where to compute; reference is the slow scalar evaluator")
+      ->check(CLI::IsMember({"cpu", "reference"}))
+      ->default_str("cpu");
+}
+
+void AddThreadsOption(CLI::App& command) {
+  command.add_option_function<int>("--threads", SetThreadCount, "CPU threads; by default, all usable cores")
+      ->check(CLI::Range(1, kMaxThreads));
+}
+
+namespace {
+
+constexpr int kFailed = 1;
+constexpr int kBadInput = 2;
+
+int Report(std::string_view message, int exit_code) {
+  std::cerr << "nnc: " << absl::StripPrefix(message, "nnc: ") << '\n';
+  return exit_code;
+}
+
+int Run(int argc, char** argv) {
+  CLI::App app("Trains, draws and times neural networks.", "nnc");
+  app.require_subcommand(0, 1);
+
+  // `bazel run` starts a program in a folder of its own.
+  if (const char* folder = std::getenv("BUILD_WORKING_DIRECTORY")) std::filesystem::current_path(folder);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  }
+  return app.get_subcommands().empty() ? Report("no command given; try `nnc train` or `nnc --help`", kBadInput) : 0;
+}
+
+}  // namespace
+}  // namespace nnc::cli
+
+int main(int argc, char** argv) {
+  using nnc::cli::Report;
+  try {
+    return nnc::cli::Run(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return Report(error.what(), nnc::cli::kBadInput);
+  } catch (const nnc::Error& error) {
+    return Report(error.cause(), nnc::cli::kBadInput);
+  } catch (const std::exception& error) {
+    return Report(error.what(), nnc::cli::kFailed);
+  }
+}
