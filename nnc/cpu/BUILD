@@ -1,0 +1,24 @@
+load("//tools:rules.bzl", "nnc_library", "nnc_test")
+
+nnc_library(
+    name = "cpu",
+    srcs = [
+        "backend.cc",
+        "executor.cc",
+        "executor.h",
+        "tasks.cc",
+        "tasks.h",
+    ],
+    hdrs = ["backend.h"],
+    copts = ["-fopenmp"],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//nnc/core",
+        "//nnc/cpu/contraction",
+        "//nnc/cpu/jit",
+        "//nnc/kernel",
+        "//nnc/runtime",
+        "@libraries//:absl",
+        "@libraries//:openmp",
+    ],
+)

@@ -1,0 +1,44 @@
+#include "nnc/cpu/contraction/methods.h"
+
+#include <algorithm>
+
+#include "nnc/cpu/contraction/direct_conv.h"
+#include "nnc/cpu/contraction/matmul.h"
+#include "nnc/cpu/contraction/onednn.h"
+#include "nnc/cpu/contraction/winograd_conv.h"
+#include "nnc/cpu/micro/microkernels.h"
+
+namespace nnc::cpu {
+namespace {
+
+using command::LibraryCall;
+using Kind = LibraryCall::Kind;
+
+// The microkernels read one operand again and again, from the caches.
+constexpr int64_t kMaxPackedElements = 1 << 20;
+constexpr int64_t kMaxDirectWeights = 1 << 17;
+
+bool MatmulSuits(const LibraryCall& call) {
+  return call.out.layout.rank() == 2 && std::min(call.a.layout.count(), call.b.layout.count()) <= kMaxPackedElements;
+}
+
+bool ConvSuits(const LibraryCall& call) {
+  if (call.geometry.groups != 1) return false;
+  return ConvArrays(call).weight.layout.count() <= kMaxDirectWeights || SuitsWinograd(call, {});
+}
+
+}  // namespace
+
+bool SuitsMicrokernels(const LibraryCall& call) {
+  if (call.a.dtype != kFloat32 || HostMicrokernels() == nullptr) return false;
+  return call.kind == Kind::kMatmul ? MatmulSuits(FoldBatches(call)) : ConvSuits(call);
+}
+
+std::unique_ptr<Contraction> MakeContraction(const LibraryCall& call, const Setting& setting) {
+  if (!setting.in_tile_loop() && !SuitsMicrokernels(call)) return MakeOneDnnContraction(call, setting.threads);
+  if (call.kind == Kind::kMatmul) return MakeMatmul(FoldBatches(call), setting);
+  if (SuitsWinograd(call, setting)) return MakeWinogradConv(call, setting);
+  return MakeDirectConv(call, setting);
+}
+
+}  // namespace nnc::cpu

@@ -1,0 +1,20 @@
+// Chooses who runs a library call: a pure function of the call, its setting and the machine's instruction set.
+
+#ifndef NNC_CPU_CONTRACTION_METHODS_H_
+#define NNC_CPU_CONTRACTION_METHODS_H_
+
+#include <memory>
+
+#include "nnc/command/library_call.h"
+#include "nnc/cpu/contraction/contraction.h"
+
+namespace nnc::cpu {
+
+// Whether the microkernels beat oneDNN at it. Only such calls may be cut into tiles.
+bool SuitsMicrokernels(const command::LibraryCall& call);
+
+std::unique_ptr<Contraction> MakeContraction(const command::LibraryCall& call, const Setting& setting);
+
+}  // namespace nnc::cpu
+
+#endif  // NNC_CPU_CONTRACTION_METHODS_H_

@@ -1,0 +1,228 @@
+#include "nnc/cpu/tasks.h"
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include "nnc/cpu/contraction/methods.h"
+#include "nnc/cpu/jit/jit.h"
+
+namespace nnc::cpu {
+namespace {
+
+using command::LibraryCall;
+using runtime::Bindings;
+using runtime::Buffer;
+using runtime::Step;
+using runtime::TileLoop;
+
+// In vector instructions: with less than this for each thread, waiting for the others costs more than they save.
+constexpr int64_t kMinWorkPerThread = 6000;
+constexpr int64_t kLanes = 16;
+constexpr int64_t kPageBytes = 4096;
+
+int64_t WorkOf(const kernel::Kernel& kernel) {
+  int64_t cost = 0;
+  for (const kernel::Instruction& code : kernel.code) cost += Cost(code) + (IsAccess(code.op) ? 4 : 0);
+  return PointCount(kernel) / kLanes * cost;
+}
+
+std::byte* At(void* base, int64_t bytes) { return static_cast<std::byte*>(base) + bytes; }
+
+// Where a step finds one of its arrays.
+struct Address {
+  void* In(const Bindings& bindings, const Worker& worker, int64_t tile) const {
+    if (buffer->place == Buffer::Place::kTile)
+      return At(bindings.workspace, worker.scratch + buffer->position + offset);
+    return At(AddressOf(*buffer, bindings), offset + tile * tile_stride);
+  }
+
+  const Buffer* buffer = nullptr;
+  int64_t offset = 0;  // Both in bytes.
+  int64_t tile_stride = 0;
+};
+
+struct BoundKernel {
+  void operator()(const Bindings& bindings, Worker& worker, Share share, int64_t tile = 0) const {
+    for (size_t i = 0; i < buffers.size(); ++i) worker.addresses[i] = buffers[i].In(bindings, worker, tile);
+    const Range tasks = share.count == 1 ? Range{0, code.tasks()} : share.Of(code.tasks());
+    code.Run(worker.addresses.data(), tasks.begin, tasks.end, &worker.fault);
+    if (worker.fault.instruction != kernel::kNone && worker.failed_kernel == nullptr) worker.failed_kernel = kernel;
+  }
+
+  const kernel::Kernel* kernel;
+  CompiledKernel code;
+  std::vector<Address> buffers;
+};
+
+// One phase of a contraction.
+struct BoundCall {
+  void operator()(const Bindings& bindings, Worker& worker, Share share, int64_t tile = 0) const {
+    const Operands operands{.a = a.In(bindings, worker, tile),
+                            .b = b.In(bindings, worker, tile),
+                            .bias = bias.buffer != nullptr ? bias.In(bindings, worker, tile) : nullptr,
+                            .out = out.In(bindings, worker, tile),
+                            .shared = At(bindings.workspace, shared),
+                            .scratch = At(bindings.workspace, worker.scratch + scratch),
+                            .thread = worker.thread};
+    (*contraction.*phase)(operands, share);
+  }
+
+  BoundCall In(void (Contraction::*other)(const Operands&, Share) const) const {
+    BoundCall call = *this;
+    call.phase = other;
+    return call;
+  }
+
+  std::shared_ptr<const Contraction> contraction;
+  Address a, b, bias, out;
+  int64_t shared = 0;   // From the start of the workspace.
+  int64_t scratch = 0;  // From the start of the thread's.
+  void (Contraction::*phase)(const Operands&, Share) const = &Contraction::Multiply;
+};
+
+using TileStep = absl::AnyInvocable<void(const Bindings&, Worker&, Share, int64_t) const>;
+
+void CollectKernels(const std::vector<Step>& steps, std::vector<const kernel::Kernel*>& kernels) {
+  for (const Step& step : steps) {
+    if (const auto* kernel = std::get_if<kernel::Kernel>(&step.work)) kernels.push_back(kernel);
+    if (const auto* loop = std::get_if<TileLoop>(&step.work)) CollectKernels(loop->body, kernels);
+  }
+}
+
+class ProgramBuilder {
+ public:
+  ProgramBuilder(const runtime::Plan& plan, const runtime::PlanOptions& options)
+      : plan_(plan), threads_(options.threads), arena_end_(RoundUp(plan.arena_bytes, runtime::kBufferAlignment)) {
+    std::vector<const kernel::Kernel*> kernels;
+    CollectKernels(plan.steps, kernels);
+    compiled_ = CompileKernels(kernels, {.specialize = options.specialize, .threads = threads_});
+  }
+
+  Program Build() && {
+    int64_t shared_end = arena_end_;
+    for (step_ = 0; step_ < std::ssize(plan_.steps); ++step_) {
+      shared_top_ = arena_end_;
+      std::visit([&](const auto& work) { Add(plan_.steps[step_], work); }, plan_.steps[step_].work);
+      shared_end = std::max(shared_end, shared_top_);
+    }
+    const bool has_team = std::ranges::count(program_.tasks, Task::Threads::kTeam, &Task::threads) > 0;
+    const int workers = has_team ? threads_ : 1;
+    // A page apart, so that one thread's prefetches leave another's lines alone.
+    const int64_t spacing =
+        has_team && scratch_bytes_ > 0 ? RoundUp(scratch_bytes_, kPageBytes) + kPageBytes : scratch_bytes_;
+    for (int thread = 0; thread < workers; ++thread) {
+      program_.workers.push_back({.thread = thread,
+                                  .scratch = shared_end + thread * spacing,
+                                  .addresses = std::vector<void*>(max_buffers_ + kHostAlignment / sizeof(void*))});
+    }
+    program_.workspace_bytes = shared_end + workers * spacing;
+    return std::move(program_);
+  }
+
+ private:
+  int ThreadsFor(int64_t work) const { return work >= kMinWorkPerThread * std::min(threads_, 8) ? threads_ : 1; }
+
+  template <typename Run>
+  void AddTask(Run run, int threads, bool checks_indices = false) {
+    program_.tasks.push_back(
+        {std::move(run), threads > 1 ? Task::Threads::kTeam : Task::Threads::kOne, step_, checks_indices});
+  }
+
+  void Add(const Step& step, const kernel::Kernel& kernel) {
+    BoundKernel bound = Bind(step, kernel);
+    const int threads = bound.code.tasks() > 1 ? ThreadsFor(WorkOf(kernel)) : 1;
+    AddTask(std::move(bound), threads, ChecksIndices(step));
+  }
+
+  void Add(const Step& step, const LibraryCall& call) {
+    const int threads = ThreadsFor(MultiplyAdds(call) / kLanes);
+    const BoundCall bound = Bind(step, call, {threads}, /*scratch=*/0);
+    AddAround({&bound, 1}, threads, [&] { AddTask(bound, threads); });
+    if (bound.contraction->needs().starts_threads) program_.tasks.back().threads = Task::Threads::kOwn;
+  }
+
+  void Add(const Step& step, const TileLoop& loop) {
+    std::vector<TileStep> body;
+    std::vector<BoundCall> calls;
+    for (const Step& inner : loop.body) {
+      if (const auto* call = std::get_if<LibraryCall>(&inner.work)) {
+        calls.push_back(Bind(inner, *call, {threads_, loop.tiles}, RoundUp(loop.scratch_bytes, kHostAlignment)));
+        body.emplace_back(calls.back());
+      } else {
+        body.emplace_back(Bind(inner, std::get<kernel::Kernel>(inner.work)));
+      }
+    }
+    scratch_bytes_ = std::max(scratch_bytes_, loop.scratch_bytes);
+    auto run = [body = std::move(body), tiles = loop.tiles](const Bindings& bindings, Worker& worker, Share share) {
+      const Range range = share.Of(tiles);
+      for (int64_t tile = range.begin; tile < range.end; ++tile) {
+        for (const TileStep& inner : body) inner(bindings, worker, {}, tile);
+      }
+    };
+    AddAround(calls, threads_, [&] { AddTask(std::move(run), threads_, ChecksIndices(step)); });
+  }
+
+  // Puts the calls' Begin and End phases around the task that `add` makes.
+  template <typename AddMiddle>
+  void AddAround(std::span<const BoundCall> calls, int threads, AddMiddle add) {
+    for (const BoundCall& call : calls) {
+      if (call.contraction->needs().begins) AddTask(call.In(&Contraction::Begin), threads);
+    }
+    add();
+    for (const BoundCall& call : calls) {
+      if (call.contraction->needs().ends) AddTask(call.In(&Contraction::End), threads);
+    }
+  }
+
+  Address Locate(const Step& step, int buffer, int64_t offset = 0) const {
+    const int element_bytes = SizeOf(plan_.buffers[buffer].dtype);
+    Address address{&plan_.buffers[buffer], offset * element_bytes};
+    if (!step.tile_strides.empty()) {
+      const std::vector<int> buffers = BuffersOf(step);
+      address.tile_stride = step.tile_strides[std::ranges::find(buffers, buffer) - buffers.begin()] * element_bytes;
+    }
+    return address;
+  }
+
+  BoundKernel Bind(const Step& step, const kernel::Kernel& kernel) {
+    BoundKernel bound{&kernel, std::move(compiled_[next_kernel_++])};
+    for (const int buffer : BuffersOf(kernel)) bound.buffers.push_back(Locate(step, buffer));
+    max_buffers_ = std::max(max_buffers_, bound.buffers.size());
+    return bound;
+  }
+
+  BoundCall Bind(const Step& step, const LibraryCall& call, const Setting& setting, int64_t scratch) {
+    const auto locate = [&](const command::Array& array) { return Locate(step, array.buffer, array.layout.offset); };
+    BoundCall bound{.contraction = MakeContraction(call, setting),
+                    .a = locate(call.a),
+                    .b = locate(call.b),
+                    .bias = call.bias ? locate(*call.bias) : Address(),
+                    .out = locate(call.out),
+                    .shared = shared_top_,
+                    .scratch = scratch};
+    const Contraction::Needs needs = bound.contraction->needs();
+    shared_top_ += RoundUp(needs.shared_bytes, kHostAlignment);
+    scratch_bytes_ = std::max(scratch_bytes_, scratch + needs.scratch_bytes);
+    return bound;
+  }
+
+  const runtime::Plan& plan_;
+  int threads_;
+  int64_t arena_end_;
+  std::vector<CompiledKernel> compiled_;
+  size_t next_kernel_ = 0;
+  int step_ = 0;
+  int64_t shared_top_ = 0;
+  int64_t scratch_bytes_ = 0;
+  size_t max_buffers_ = 0;
+  Program program_;
+};
+
+}  // namespace
+
+Program MakeProgram(const runtime::Plan& plan, const runtime::PlanOptions& options) {
+  return ProgramBuilder(plan, options).Build();
+}
+
+}  // namespace nnc::cpu
