@@ -42,7 +42,8 @@ class Executable {
   virtual ~Executable() = default;
 
   virtual size_t workspace_bytes() const = 0;
-  // Allocates nothing. A failed index check is thrown by FailWith, before any step has committed.
+  // Allocates nothing. A failed index check is thrown by FailWith, before any step has committed. A GPU runs
+  // behind the host, so there the next Wait or Copy to the host throws it, and until then nothing commits.
   virtual void Run(const Bindings& bindings, Tap* tap) = 0;
 };
 
@@ -67,6 +68,8 @@ class Backend {
   // Each side is on this device or on the host. Ordered with the calling thread's plans; when it returns, the host's
   // side is complete or free to change.
   virtual void Copy(void* to, const void* from, size_t bytes) = 0;
+  // Returns once the calling thread's plans have finished.
+  virtual void Wait() {}
 
   // False for the reference, which runs the kernels as they were lowered.
   virtual bool WantsFusion() const { return true; }

@@ -65,7 +65,10 @@ bool ChecksIndices(const Step& step) {
 }
 
 void FailWith(const Plan& plan, const kernel::Kernel& kernel, const kernel::Fault& fault) {
-  const Origin& origin = plan.origins.at(kernel.code.at(fault.instruction).origin);
+  FailWith(plan.origins.at(kernel.code.at(fault.instruction).origin), fault);
+}
+
+void FailWith(const Origin& origin, const kernel::Fault& fault) {
   // An eager op's plan serves every caller, so it has no line of its own.
   const Location where = origin.provenance.where.line() != 0 ? origin.provenance.where : CurrentProvenance().where;
   throw Error(absl::StrCat(origin.op, ": index ", fault.index, " is out of range [0, ", fault.limit, ")"), where);

@@ -107,6 +107,7 @@ bool ChecksIndices(const Step& step);
 
 // Throws the Error for a failed index check in one of the plan's kernels.
 [[noreturn]] void FailWith(const Plan& plan, const kernel::Kernel& kernel, const kernel::Fault& fault);
+[[noreturn]] void FailWith(const Origin& origin, const kernel::Fault& fault);
 
 // The ops of a step, as in "batch_norm + relu".
 std::string Describe(const Plan& plan, const Step& step);
