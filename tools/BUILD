@@ -5,3 +5,5 @@ nnc_binary(
     visibility = ["//visibility:public"],
     deps = ["//tools/cli"],
 )
+
+exports_files(["environment"])

@@ -1,0 +1,33 @@
+load("//tools:rules.bzl", "nnc_library", "nnc_test")
+
+package(default_visibility = ["//tools/cli:__pkg__"])
+
+nnc_library(
+    name = "bench",
+    srcs = [
+        "comparison.cc",
+        "contenders.cc",
+        "measurement.cc",
+        "profile.cc",
+        "subprocess.cc",
+    ],
+    hdrs = [
+        "comparison.h",
+        "contenders.h",
+        "measurement.h",
+        "profile.h",
+        "subprocess.h",
+    ],
+    data = glob(["*.py"]) + ["//tools:environment"],
+    deps = [
+        "//nnc/core",
+        "//nnc/runtime",
+        "@libraries//:absl",
+        "@libraries//:json",
+    ],
+)
+
+nnc_test(
+    name = "bench_test",
+    deps = [":bench"],
+)
