@@ -1,0 +1,37 @@
+load("//tools:rules.bzl", "nnc_library")
+
+nnc_library(
+    name = "file",
+    srcs = ["file.cc"],
+    hdrs = ["file.h"],
+    visibility = [
+        "//models:__subpackages__",
+        "//tools:__subpackages__",
+    ],
+    deps = [
+        "//nnc/core",
+        "@libraries//:absl",
+    ],
+)
+
+nnc_library(
+    name = "tensor_map",
+    hdrs = ["tensor_map.h"],
+    visibility = ["//visibility:public"],
+    deps = ["//nnc/dynamic"],
+)
+
+nnc_library(
+    name = "io",
+    srcs = ["safetensors.cc"],
+    hdrs = ["safetensors.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":file",
+        ":tensor_map",
+        "//nnc/core",
+        "//nnc/dynamic",
+        "@libraries//:absl",
+        "@libraries//:json",
+    ],
+)
