@@ -1,0 +1,23 @@
+load("//tools:rules.bzl", "nnc_library")
+
+nnc_library(
+    name = "optim",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ) + ["update_rule.h"],
+    hdrs = glob(
+        ["*.h"],
+        exclude = ["update_rule.h"],
+    ),
+    visibility = ["//visibility:public"],
+    deps = [
+        "//models/io:tensor_map",
+        "//models/layers",
+        "//nnc/command",
+        "//nnc/core",
+        "//nnc/dynamic",
+        "//nnc/ops",
+        "@libraries//:absl",
+    ],
+)

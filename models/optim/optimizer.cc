@@ -1,0 +1,206 @@
+#include "models/optim/optimizer.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "models/optim/update_rule.h"
+#include "nnc/dynamic/basic_ops.h"
+
+namespace nnc {
+namespace {
+
+bool SameTensor(const Tensor& a, const Tensor& b) { return a.SharesVariableWith(b); }
+
+// A 16-bit parameter still has moments of f32.
+Tensor NewMoment(const Tensor& parameter) {
+  const Tensor zeros = Zeros({}, {ComputeType(parameter.dtype()), parameter.device()}).Expand(parameter.shape());
+  return CopyAs(zeros, zeros.dtype(), parameter.layout().order());
+}
+
+Tensor NewSteps(const Tensor& parameter) { return Zeros({}, {kInt64, parameter.device()}); }
+
+}  // namespace
+
+bool ParameterSet::Changed() {
+  const TensorList present = model_.Parameters();
+  if (std::ranges::equal(present, seen_, SameTensor)) return false;
+  seen_.assign(present.begin(), present.end());
+  return true;
+}
+
+NamedTensors ParameterSet::List() const {
+  NamedTensors list = model_.NamedParameters();
+  if (filter_) std::erase_if(list, [&](const auto& named) { return !filter_(named.first, named.second); });
+  for (const Tensor& tensor : tensors_) list.emplace_back(absl::StrCat(list.size()), tensor);
+  return list;
+}
+
+const Tensor& Optimizer::Slot::Steps() {
+  if (!steps.defined()) {
+    const Initializing initializing;
+    steps = NewSteps(parameter).SetName(name + ".step");
+  }
+  return steps;
+}
+
+const Tensor& Optimizer::Slot::Moment(int index) {
+  if (!moments[index].defined()) {
+    const Initializing initializing;
+    moments[index] = NewMoment(parameter).SetName(absl::StrCat(name, ".", kept->names[index]));
+  }
+  return moments[index];
+}
+
+void Optimizer::Slot::ForEachState(const std::function<void(std::string_view, Tensor&)>& visit) {
+  visit("step", steps);
+  for (int i = 0; i < kMaxMoments; ++i) visit(kept->names[i], moments[i]);
+}
+
+void Optimizer::AddParameters(ParameterSet parameters) {
+  for (const Tensor& tensor : parameters.tensors_) {
+    if (!tensor.requires_grad()) Fail("optimizer: a tensor that is to be trained needs RequireGrad() first");
+  }
+  groups_.push_back({std::move(parameters), {}});
+  stale_ = true;
+}
+
+void Optimizer::FollowModels() {
+  for (Group& group : groups_) stale_ |= group.parameters.Changed();
+  if (stale_) AssignSlots();
+  stale_ = false;
+}
+
+// State stays with its parameter, or with its name if the parameter was replaced or moved.
+void Optimizer::AssignSlots() {
+  const Initializing initializing;
+  std::vector<Slot> old;
+  for (const Group& group : groups_) old.insert(old.end(), group.slots.begin(), group.slots.end());
+  const auto inherit = [&](Slot& slot) {
+    auto found = std::ranges::find_if(old, [&](const Slot& o) { return SameTensor(o.parameter, slot.parameter); });
+    if (found == old.end()) found = std::ranges::find(old, slot.name, &Slot::name);
+    if (found == old.end()) return;
+    slot.steps = found->steps;
+    slot.moments = found->moments;
+    slot.ForEachState([&](std::string_view suffix, Tensor& state) {
+      if (state.defined()) state = state.To(slot.parameter.device()).SetName(absl::StrCat(slot.name, ".", suffix));
+    });
+  };
+
+  std::vector<std::vector<Slot>> slots(groups_.size());
+  std::vector<Tensor> taken;
+  for (int group = static_cast<int>(groups_.size()) - 1; group >= 0; --group) {
+    const std::string prefix = group == 0 ? "" : absl::StrCat("group", group, ".");
+    for (const auto& [name, parameter] : groups_[group].parameters.List()) {
+      if (std::ranges::any_of(taken, [&](const Tensor& other) { return AreTied(other, parameter); })) continue;
+      taken.push_back(parameter);
+      inherit(slots[group].emplace_back(Slot{kept_, prefix + name, parameter}));
+    }
+  }
+  parameters_.clear();
+  for (size_t group = 0; group < groups_.size(); ++group) {
+    groups_[group].slots = std::move(slots[group]);
+    for (const Slot& slot : groups_[group].slots) parameters_.push_back(slot.parameter);
+  }
+}
+
+std::span<const Tensor> Optimizer::parameters() {
+  FollowModels();
+  return parameters_;
+}
+
+void Optimizer::Minimize(const Tensor& loss, Location where) {
+  const CallSite site(where);
+  Backward(loss);
+  ApplyGradients();
+}
+
+void Optimizer::Backward(const Tensor& loss, Location where) { nnc::Backward(loss, parameters(), where); }
+
+void Optimizer::Step(Location where) {
+  const CallSite site(where);
+  FollowModels();
+  ApplyGradients();
+}
+
+void Optimizer::ApplyGradients() {
+  const NoGrad no_grad;
+  const Scope scope("optimizer");
+  update_(this);
+  for (const Tensor& parameter : parameters_) parameter.ClearGrad();
+}
+
+void Optimizer::UpdateGroups() {
+  for (int group = 0; group < std::ssize(groups_); ++group) {
+    PooledVector<Slot*> slots;
+    slots.reserve(groups_[group].slots.size());
+    for (Slot& slot : groups_[group].slots) {
+      if (slot.parameter.requires_grad() && slot.parameter.grad().defined()) slots.push_back(&slot);
+    }
+    if (!slots.empty()) Update(group, slots);
+  }
+}
+
+void Optimizer::ClearGrad() {
+  for (const Tensor& parameter : parameters()) parameter.ClearGrad();
+}
+
+void Optimizer::SetLrFactor(double factor, Location where) {
+  const CallSite site(where);
+  internal::RequireNonNegative("optimizer: the learning rate's factor", factor);
+  lr_factor_ = factor;
+}
+
+TensorMap Optimizer::State() {
+  FollowModels();
+  TensorMap state;
+  for (Group& group : groups_) {
+    for (Slot& slot : group.slots) {
+      slot.ForEachState([&](std::string_view suffix, const Tensor& tensor) {
+        if (tensor.defined()) state.emplace(absl::StrCat(slot.name, ".", suffix), tensor);
+      });
+    }
+  }
+  return state;
+}
+
+void Optimizer::LoadState(const TensorMap& state, Location where) {
+  const CallSite site(where);
+  if (IsTracing()) Fail("optimizer: its state cannot be loaded inside a compiled function");
+  FollowModels();
+  const NoGrad no_grad;
+  TensorMap unused = state;
+  std::vector<Group> loaded = groups_;
+  for (Group& group : loaded) {
+    for (Slot& slot : group.slots) slot.Load(unused);
+  }
+  if (!unused.empty()) {
+    Fail(absl::StrCat("optimizer: ", unused.begin()->first, " is not the state of any of its ", parameters_.size(),
+                      " parameters", parameters_.empty() ? "; load the model's state first" : ""));
+  }
+  groups_ = std::move(loaded);
+}
+
+void Optimizer::Slot::Load(TensorMap& state) {
+  steps = {};
+  moments = {};
+  const auto take = [&](std::string_view suffix, const auto& make) {
+    const auto given = state.extract(absl::StrCat(name, ".", suffix));
+    if (given.empty()) return false;
+    const Tensor& own = make();
+    if (given.mapped().shape() != own.shape()) {
+      Fail(absl::StrCat("optimizer: ", given.key(), " must be ", ToString(own.shape()), ", not ",
+                        ToString(given.mapped().shape())));
+    }
+    own.CopyFrom(given.mapped());
+    return true;
+  };
+  const bool stepped = take("step", [&]() -> const Tensor& { return Steps(); });
+  for (int i = 0; i < kMaxMoments && !kept->names[i].empty(); ++i) {
+    const bool present = take(kept->names[i], [&]() -> const Tensor& { return Moment(i); });
+    if (present != stepped && (present || i < kept->required)) {
+      Fail(absl::StrCat("optimizer: the state has no ", name, ".", present ? "step" : kept->names[i]));
+    }
+  }
+}
+
+}  // namespace nnc

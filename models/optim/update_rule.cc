@@ -1,0 +1,32 @@
+#include "models/optim/update_rule.h"
+
+#include <cmath>
+
+#include "absl/strings/str_cat.h"
+
+namespace nnc::internal {
+
+void RequireNonNegative(std::string_view what, double value) {
+  if (!std::isfinite(value) || value < 0) Fail(absl::StrCat(what, " must be finite and not negative, not ", value));
+}
+
+void InferUpdate(command::Inference& inference) {
+  for (int i = 1; i < inference.operand_count(); ++i) {
+    const command::TensorType& type = inference.operand(i);
+    if (type.is_number) continue;
+    const bool reusable = type.layout.offset == 0 && type.layout.is_dense();
+    inference.AddResult(type.dtype, reusable ? type.layout : Layout::Dense(type.shape(), type.layout.order()));
+  }
+}
+
+command::Expr Factor(command::Lowering& l, const command::Expr& value, const command::Expr& parameter) {
+  return l.Store(Cast(value, ComputeType(parameter.dtype())));
+}
+
+void ApplyUpdate(const command::OpDef& op, const OperandList& operands, const command::Attributes& attributes) {
+  const Results results = ApplyAll(op, operands, attributes);
+  const int first = operands.size() - results.size();
+  for (int i = 0; i < results.size(); ++i) operands[first + i].CopyFrom(results[i]);
+}
+
+}  // namespace nnc::internal
