@@ -22,4 +22,5 @@ nnc_library(
         "//nnc/dynamic",
         "@libraries//:absl",
     ],
+    alwayslink = True,  # Ops register themselves.
 )
