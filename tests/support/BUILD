@@ -1,0 +1,18 @@
+load("//tools:rules.bzl", "nnc_library")
+
+nnc_library(
+    name = "support",
+    testonly = True,
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//nnc/core",
+        "//nnc/dynamic",
+        "@libraries//:gtest",
+    ],
+)
