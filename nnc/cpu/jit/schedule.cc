@@ -1,0 +1,201 @@
+#include "nnc/cpu/jit/schedule.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "nnc/cpu/jit/access.h"
+
+namespace nnc::cpu::jit {
+namespace {
+
+using kernel::Id;
+using kernel::Instruction;
+using kernel::Kernel;
+using kernel::Op;
+
+// Unrolling stops at about this many instructions, which take a few milliseconds to compile.
+constexpr int64_t kCodeBudget = 200;
+// Windows and the like, whose loops would cost more than their bodies.
+constexpr int64_t kTinyExtent = 4;
+// A row of so many vectors can stay in registers.
+constexpr int64_t kShortRow = 8;
+// Enough accumulators to hide the latency of an addition.
+constexpr int kChains = 4;
+// Only a kernel this large is worth code of its own for the sake of its extents.
+constexpr int64_t kLargeKernel = int64_t{1} << 15;
+// There is no use in more tasks than this, or in tasks of fewer points.
+constexpr int64_t kEnoughTasks = 1024;
+constexpr int64_t kSmallTask = 1024;
+
+int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+int64_t Turns(const Kernel& kernel, const Schedule& schedule, int axis) {
+  return DivideUp(kernel.axes[axis].extent, schedule.Step(axis));
+}
+
+class Scheduler {
+ public:
+  Scheduler(const Kernel& kernel, bool specialize, VectorUnit unit)
+      : kernel_(kernel), specialize_(specialize), unit_(unit), rank_(static_cast<int>(kernel.axes.size())) {
+    for (const Instruction& code : kernel.code) {
+      std::vector<bool> varies(rank_);
+      for (int axis = 0; axis < rank_; ++axis) {
+        const auto arg_varies = [&](Id arg) { return arg != kernel::kNone && varies_[arg][axis]; };
+        varies[axis] = (HasMap(code.op) && code.map.strides[axis] != 0) || std::ranges::any_of(code.args, arg_varies);
+        if (IsReduction(code.op) && IsInner(axis)) varies[axis] = false;
+      }
+      varies_.push_back(std::move(varies));
+      if (IsReduction(code.op)) accumulator_registers_ += SizeOf(code.dtype) == 8 ? 2 : 1;
+    }
+  }
+
+  Schedule Choose() && {
+    schedule_.unroll.assign(rank_, 1);
+    schedule_.vector_axis = VectorAxis();
+    if (schedule_.vector_axis >= 0) UnrollVectorAxis(schedule_.vector_axis);
+    if (specialize_) UnrollTinyAxes();
+    OrderLoops();
+    ChooseTasks();
+    return std::move(schedule_);
+  }
+
+ private:
+  bool IsInner(int axis) const { return kernel_.axes[axis].inner; }
+  int64_t Extent(int axis) const { return kernel_.axes[axis].extent; }
+
+  // Whether the instruction runs again for each point of the axis.
+  bool Repeats(Id id, int axis) const {
+    const Op op = kernel_.code[id].op;
+    return varies_[id][axis] || IsStore(op) || (IsReduction(op) && IsInner(axis));
+  }
+
+  // In instructions for a vector along the axis.
+  int AccessCost(const Instruction& access, int axis) const {
+    const Id offset = access.op == Op::kLoad ? access.args[0] : access.args[1];
+    const int64_t stride = access.map.strides[axis];
+    const int scattered = unit_.lanes * (IsStore(access.op) ? 4 : 3);
+    if (offset != kernel::kNone && varies_[offset][axis]) return scattered;
+    if (stride == 0 || stride == 1) return 1;
+    return specialize_ && IsShortStride(stride) ? 2 * static_cast<int>(stride) : scattered;
+  }
+
+  // In instructions for the whole kernel.
+  double CostOfVectorising(int axis) const {
+    double cost = 0;
+    for (Id id = 0; id < std::ssize(kernel_.code); ++id) {
+      const Instruction& code = kernel_.code[id];
+      double runs = 1;
+      for (int other = 0; other < rank_; ++other) {
+        if (!Repeats(id, other)) continue;
+        runs *= static_cast<double>(other == axis ? DivideUp(Extent(axis), unit_.lanes) : Extent(other));
+      }
+      cost += runs * (Cost(code) + (IsAccess(code.op) ? AccessCost(code, axis) : 0));
+      if (IsReduction(code.op) && IsInner(axis)) cost += 12.0 * static_cast<double>(OuterCount(kernel_));
+    }
+    return cost;
+  }
+
+  // The last, unless another is clearly better, as when the last is tiny.
+  int VectorAxis() const {
+    const bool is_sequential = Contains(kernel_, Op::kStoreAdd);
+    const bool may_compare = specialize_ || PointCount(kernel_) >= kLargeKernel;
+    int best = -1;
+    for (int axis = rank_ - 1; axis >= 0; --axis) {
+      if ((is_sequential && IsInner(axis)) || (specialize_ && Extent(axis) == 1)) continue;
+      if (best < 0 || (may_compare && CostOfVectorising(axis) < 0.6 * CostOfVectorising(best))) best = axis;
+    }
+    return best;
+  }
+
+  // Unrolls if the code stays within the budget.
+  bool TryUnroll(int axis, int64_t copies, int64_t budget = kCodeBudget) {
+    const int before = std::exchange(schedule_.unroll[axis], static_cast<int>(copies));
+    int64_t size = 0;
+    for (Id id = 0; id < std::ssize(kernel_.code); ++id) {
+      const Instruction& code = kernel_.code[id];
+      // These are slow, but short.
+      int64_t instructions = code.op == Op::kDiv || code.op == Op::kSqrt || IsAccess(code.op) ? 1 : Cost(code);
+      for (int other = 0; other < rank_; ++other) instructions *= Repeats(id, other) ? schedule_.unroll[other] : 1;
+      size += instructions;
+    }
+    if (size > budget) schedule_.unroll[axis] = before;
+    return size <= budget;
+  }
+
+  void UnrollVectorAxis(int axis) {
+    schedule_.lanes = unit_.lanes;
+    if (specialize_)
+      schedule_.lanes = static_cast<int>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(Extent(axis), 4, unit_.lanes)));
+    const int64_t vectors = DivideUp(Extent(axis), schedule_.lanes);
+    const bool is_short = specialize_ && vectors <= kShortRow;
+    if (accumulator_registers_ == 0) {
+      // The machine overlaps the turns of a loop by itself. The gain is in what can be hoisted from an enclosing one.
+      if (is_short && rank_ > 1) TryUnroll(axis, vectors);
+    } else if (IsInner(axis)) {
+      if (is_short && TryUnroll(axis, vectors)) return;
+      TryUnroll(axis, std::max(1, kChains / accumulator_registers_), kCodeBudget / 4);
+    } else {
+      // The more columns side by side, the fewer passes over the rows.
+      int64_t copies = std::min<int64_t>(specialize_ ? vectors : kChains, unit_.registers / 2 / accumulator_registers_);
+      while (copies > 1 && !TryUnroll(axis, copies)) copies = DivideUp(copies, 2);
+    }
+  }
+
+  void UnrollTinyAxes() {
+    for (int axis = rank_ - 1; axis >= 0; --axis) {
+      const bool needs_registers = accumulator_registers_ > 0 && !IsInner(axis);
+      if (axis != schedule_.vector_axis && Extent(axis) <= kTinyExtent && !needs_registers)
+        TryUnroll(axis, Extent(axis));
+    }
+  }
+
+  // The vector axis is the last outer one that needs a loop.
+  void OrderLoops() {
+    for (int axis = 0; axis < rank_; ++axis) (IsInner(axis) ? schedule_.inner : schedule_.outer).push_back(axis);
+    std::ranges::stable_sort(schedule_.outer, {}, [&](int axis) {
+      return std::pair(specialize_ && Turns(kernel_, schedule_, axis) == 1, axis == schedule_.vector_axis);
+    });
+  }
+
+  // A loop inside a task has constant bounds, so as many as possible go there.
+  void ChooseTasks() {
+    schedule_.task_loops = static_cast<int>(schedule_.outer.size());
+    while (specialize_ && schedule_.task_loops > 0) {
+      const int64_t tasks = TaskCount(kernel_, schedule_);
+      const int64_t fewer = tasks / Turns(kernel_, schedule_, schedule_.outer[schedule_.task_loops - 1]);
+      if (fewer < std::min(tasks, kEnoughTasks) && PointCount(kernel_) / fewer > kSmallTask) break;
+      --schedule_.task_loops;
+    }
+  }
+
+  const Kernel& kernel_;
+  bool specialize_;
+  VectorUnit unit_;
+  int rank_;
+  std::vector<std::vector<bool>> varies_;  // By instruction and axis.
+  int accumulator_registers_ = 0;
+  Schedule schedule_;
+};
+
+}  // namespace
+
+Schedule ChooseSchedule(const Kernel& kernel, bool specialize, VectorUnit unit) {
+  return Scheduler(kernel, specialize, unit).Choose();
+}
+
+int64_t TaskCount(const Kernel& kernel, const Schedule& schedule) {
+  int64_t tasks = 1;
+  for (int loop = 0; loop < schedule.task_loops; ++loop) tasks *= Turns(kernel, schedule, schedule.outer[loop]);
+  return tasks;
+}
+
+std::string ToString(const Schedule& schedule) {
+  return absl::StrCat("axis ", schedule.vector_axis, " by ", schedule.lanes, ", unroll ",
+                      absl::StrJoin(schedule.unroll, " "), ", order ", absl::StrJoin(schedule.outer, " "), ", ",
+                      schedule.task_loops, " in tasks");
+}
+
+}  // namespace nnc::cpu::jit

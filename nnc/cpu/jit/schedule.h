@@ -1,0 +1,45 @@
+// Decides the loops of a kernel: which axis is vectorised, what is unrolled, and what makes a task.
+
+#ifndef NNC_CPU_JIT_SCHEDULE_H_
+#define NNC_CPU_JIT_SCHEDULE_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "nnc/kernel/kernel.h"
+
+namespace nnc::cpu::jit {
+
+struct VectorUnit {
+  int lanes = 0;  // Of f32.
+  int registers = 0;
+};
+
+struct Schedule {
+  // The points of an axis that one turn of its loop covers.
+  int64_t Step(int axis) const { return int64_t{unroll[axis]} * (axis == vector_axis ? lanes : 1); }
+
+  int vector_axis = -1;  // Or none.
+  int lanes = 1;
+  // By axis, how many copies of the code a turn has. Along an outer axis they run side by side and share the inner
+  // loops, and along an inner one they run in turn.
+  std::vector<int> unroll;
+  // The axes in the order of their loops. The outer loops enclose the inner ones.
+  std::vector<int> outer;
+  std::vector<int> inner;
+  // A task is one turn of each of the first so many outer loops.
+  int task_loops = 0;
+};
+
+// Without `specialize`, it suits any extents.
+Schedule ChooseSchedule(const kernel::Kernel& kernel, bool specialize, VectorUnit unit);
+
+int64_t TaskCount(const kernel::Kernel& kernel, const Schedule& schedule);
+
+// Differs for different schedules.
+std::string ToString(const Schedule& schedule);
+
+}  // namespace nnc::cpu::jit
+
+#endif  // NNC_CPU_JIT_SCHEDULE_H_
