@@ -22,3 +22,16 @@ nnc_library(
         "@libraries//:openmp",
     ],
 )
+
+nnc_test(
+    name = "backend_test",
+    copts = ["-fopenmp"],
+    deps = [
+        ":cpu",
+        "//nnc/command",
+        "//nnc/core",
+        "//nnc/kernel",
+        "//nnc/runtime",
+        "@libraries//:openmp",
+    ],
+)

@@ -15,6 +15,8 @@ constexpr int64_t kChunkPoints = 16384;
 // Keeps the partial results small beside what they sum.
 constexpr int64_t kMinChunkTerms = 64;
 constexpr int64_t kMaxChunks = 1024;
+// A few such slices, and a contraction's scratch, fit the second-level cache.
+constexpr int64_t kTileBytes = 128 << 10;
 
 class CpuBackend final : public runtime::HostBackend {
  public:
@@ -32,6 +34,9 @@ class CpuBackend final : public runtime::HostBackend {
         std::min({PointCount(kernel) / kChunkPoints, InnerCount(kernel) / kMinChunkTerms, kMaxChunks});
     return chunks >= 4 ? chunks : 1;
   }
+
+  int64_t TileBytes() const override { return kTileBytes; }
+  int64_t MinTileSize(const command::LibraryCall& call) const override { return cpu::MinTileSize(call); }
 
   std::unique_ptr<runtime::Executable> Prepare(std::shared_ptr<const runtime::Plan> plan,
                                                const runtime::PlanOptions& options) override {

@@ -77,8 +77,10 @@ class Backend {
   virtual bool Supports(const command::LibraryCall& call) const = 0;
   // Into about how many chunks to cut a reduction's inner axes, to be reduced in parallel. 1 leaves it whole.
   virtual int64_t ReductionChunks(const kernel::Kernel& kernel, const PlanOptions& options) const = 0;
-  // The bytes that a tile of a TileLoop should stay within, or 0 for no tile loops.
+  // The bytes that one buffer's part of a tile should stay within, or 0 for no tile loops.
   virtual int64_t TileBytes() const { return 0; }
+  // The fewest images, or rows of a matrix, that are worth a tile of a TileLoop; 0 if the call must stay whole.
+  virtual int64_t MinTileSize(const command::LibraryCall& /*call*/) const { return 0; }
 
   virtual std::unique_ptr<Executable> Prepare(std::shared_ptr<const Plan> plan, const PlanOptions& options) = 0;
 };

@@ -48,7 +48,7 @@ struct Step;
 // writes is still in cache when the next reads it.
 struct TileLoop {
   int64_t tiles = 1;
-  // Each step does the work of tile 0.
+  // Each step does the work of tile 0. A kConvWeightGradient gives the sum over all tiles, once the loop has ended.
   std::vector<Step> body;
   // Scratch for each thread, which holds the buffers that never leave the loop.
   int64_t scratch_bytes = 0;

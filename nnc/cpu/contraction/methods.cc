@@ -17,9 +17,17 @@ using Kind = LibraryCall::Kind;
 // The microkernels read one operand again and again, from the caches.
 constexpr int64_t kMaxPackedElements = 1 << 20;
 constexpr int64_t kMaxDirectWeights = 1 << 17;
+constexpr int64_t kFewVectors = 8;
+constexpr int64_t kMaxSkinnyWork = 1 << 14;
+// Each tile reads all of the weights, or all of `b`.
+constexpr int64_t kMinTileRows = 24;
+constexpr int64_t kMinTilePixels = 192;
 
 bool MatmulSuits(const LibraryCall& call) {
-  return call.out.layout.rank() == 2 && std::min(call.a.layout.count(), call.b.layout.count()) <= kMaxPackedElements;
+  if (call.out.layout.rank() > 2) return false;
+  // oneDNN has loops of its own for a matrix by a few vectors, but a higher cost for each call.
+  if (std::ranges::min(call.out.shape()) <= kFewVectors && MultiplyAdds(call) > kMaxSkinnyWork) return false;
+  return std::min(call.a.layout.count(), call.b.layout.count()) <= kMaxPackedElements;
 }
 
 bool ConvSuits(const LibraryCall& call) {
@@ -32,6 +40,20 @@ bool ConvSuits(const LibraryCall& call) {
 bool SuitsMicrokernels(const LibraryCall& call) {
   if (call.a.dtype != kFloat32 || HostMicrokernels() == nullptr) return false;
   return call.kind == Kind::kMatmul ? MatmulSuits(FoldBatches(call)) : ConvSuits(call);
+}
+
+int64_t MinTileSize(const LibraryCall& call) {
+  if (!SuitsMicrokernels(call)) return 0;
+  if (call.kind != Kind::kMatmul) {
+    const Dims shape = ConvArrays(call).output.shape();
+    return DivideUp(kMinTilePixels, shape[2] * shape[3]);
+  }
+  // Tiles of rows need `b` packed, which is the wrong choice if it is the larger.
+  return call.out.layout.rank() == 2 &&
+                 call.b.layout.count() <= std::max(call.a.layout.count(), call.out.layout.count()) &&
+                 call.b.layout.count() <= kMaxPackedElements
+             ? kMinTileRows
+             : 0;
 }
 
 std::unique_ptr<Contraction> MakeContraction(const LibraryCall& call, const Setting& setting) {

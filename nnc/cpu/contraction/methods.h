@@ -10,8 +10,11 @@
 
 namespace nnc::cpu {
 
-// Whether the microkernels beat oneDNN at it. Only such calls may be cut into tiles.
+// Whether the microkernels beat oneDNN at it.
 bool SuitsMicrokernels(const command::LibraryCall& call);
+
+// As Backend::MinTileSize.
+int64_t MinTileSize(const command::LibraryCall& call);
 
 std::unique_ptr<Contraction> MakeContraction(const command::LibraryCall& call, const Setting& setting);
 

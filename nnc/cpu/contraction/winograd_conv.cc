@@ -15,7 +15,8 @@ using Kind = LibraryCall::Kind;
 
 constexpr int64_t kTaps = 9;
 constexpr int64_t kMinChannels = 16;
-constexpr int64_t kMaxFilters = int64_t{256} * 256;
+// Beyond this the transformed filters leave the cache, and rounding errors pass 1e-5 of a typical result.
+constexpr int64_t kMaxFilters = int64_t{128} * 128;
 constexpr int64_t kPatchesPerBlock = 64;
 
 // The image that is cut into tiles, and the one that their patches are taken from.
