@@ -232,7 +232,7 @@ TEST(Contraction, Winograd) {
   for (const Kind kind : kConvKinds) {
     for (const auto& call : {Conv(kind, {1, 16, 7, 9}, {32, 16, 3, 3}, {.padding = {1, 1}}),
                              Conv(kind, {1, 32, 6, 2}, {16, 32, 3, 3}, {.padding = {0, 3}}),
-                             Conv(kind, {35, 16, 1, 2}, {16, 16, 3, 3}, {.padding = {1, 1}})}) {
+                             Conv(kind, {75, 16, 1, 1}, {16, 16, 3, 3}, {.padding = {1, 1}})}) {
       Problem problem(call);
       for (const int threads : {1, 3}) problem.Check(MakeWinogradConv, threads);
     }

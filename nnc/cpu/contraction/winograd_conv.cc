@@ -17,7 +17,8 @@ constexpr int64_t kTaps = 9;
 constexpr int64_t kMinChannels = 16;
 // Beyond this the transformed filters leave the cache, and rounding errors pass 1e-5 of a typical result.
 constexpr int64_t kMaxFilters = int64_t{128} * 128;
-constexpr int64_t kPatchesPerBlock = 64;
+// A weight's gradient reads and writes its sums once a block, so its blocks are longer.
+constexpr int64_t PatchesPerBlock(Kind kind) { return kind == Kind::kConvWeightGradient ? 64 : 32; }
 
 // The image that is cut into tiles, and the one that their patches are taken from.
 const Dims& TiledShape(const LibraryCall& call) {
@@ -40,7 +41,7 @@ class WinogradConv final : public Contraction {
         images_(call.a.shape()[0]),
         strips_per_image_(DivideUp(TiledShape(call)[2], kWinogradTile)),
         patches_(DivideUp(TiledShape(call)[3], kWinogradTile)),
-        block_strips_(std::min(DivideUp(kPatchesPerBlock, patches_), images_ * strips_per_image_)),
+        block_strips_(std::min(DivideUp(PatchesPerBlock(kind_), patches_), images_ * strips_per_image_)),
         source_(FirstStrip(SourceShape(call))),
         tiled_(FirstStrip(TiledShape(call))),
         filters_stride_(PointStride(source_.channels * tiled_.channels)),
@@ -141,7 +142,13 @@ class WinogradConv final : public Contraction {
     product.b_stride = tiled_.channels;
     product.out_rows = tiled_rows_.data();
     for (int point = 0; point < kWinogradPoints; ++point) {
-      micro_.multiply(product);
+      if (source_.channels != micro_.lanes || tiled_.channels != micro_.lanes) {
+        micro_.multiply(product);
+      } else if (product.accumulates) {
+        micro_.add_to_square(product.terms, product.a, product.b, product.out);
+      } else {
+        micro_.multiply_by_square(product.rows, product.a, product.b, product.out);
+      }
       product.a += source_.point_stride;
       product.b += b_stride;
       product.out += out_stride;

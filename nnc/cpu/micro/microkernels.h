@@ -68,6 +68,10 @@ struct Microkernels {
   int64_t block_columns;
 
   void (*multiply)(const Product&);
+  // For dense matrices that are one vector wide, where tables would cost as much as the sums. The first sets `out` to a
+  // tall `a` by a square `b`. The second adds to a square `out` the transpose of a tall `a` by a tall `b`.
+  void (*multiply_by_square)(int64_t rows, const float* a, const float* b, float* out);
+  void (*add_to_square)(int64_t rows, const float* a, const float* b, float* out);
   void (*copy)(const Move&);
   void (*transpose)(const Move&);
   void (*add)(const float* from, float* to, int64_t count);

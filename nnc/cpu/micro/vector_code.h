@@ -24,6 +24,8 @@ class VectorCode {
             .block_rows = Isa::kBlockRows.back(),
             .block_columns = int64_t{kMaxVectors} * kLanes,
             .multiply = Multiply,
+            .multiply_by_square = MultiplyBySquare,
+            .add_to_square = AddToSquare,
             .copy = Copy,
             .transpose = Transpose,
             .add = Add,
@@ -129,6 +131,35 @@ class VectorCode {
     for (int64_t column = 0; column < p.columns && p.rows > 0; column += int64_t{kMaxVectors} * kLanes) {
       MultiplyPanel(p, column);
     }
+  }
+
+  template <int kRows>
+  [[gnu::always_inline]] static void MultiplyBySquare(const float* a, const Registers<kLanes>& square, float* out) {
+    Registers<kRows> sums;
+    NNC_UNROLLED for (int i = 0; i < kRows; ++i) sums[i] = a[i * kLanes] * square[0];
+    NNC_UNROLLED for (int k = 1; k < kLanes; ++k) {
+      NNC_UNROLLED for (int i = 0; i < kRows; ++i) sums[i] += a[i * kLanes + k] * square[k];
+    }
+    NNC_UNROLLED for (int i = 0; i < kRows; ++i) Store(out + i * kLanes, sums[i]);
+  }
+
+  static void MultiplyBySquare(int64_t rows, const float* a, const float* b, float* out) {
+    constexpr int kRows = 8;
+    Registers<kLanes> square;
+    NNC_UNROLLED for (int k = 0; k < kLanes; ++k) square[k] = Load(b + k * kLanes);
+    int64_t row = 0;
+    for (; row + kRows <= rows; row += kRows) MultiplyBySquare<kRows>(a + row * kLanes, square, out + row * kLanes);
+    for (; row < rows; ++row) MultiplyBySquare<1>(a + row * kLanes, square, out + row * kLanes);
+  }
+
+  static void AddToSquare(int64_t rows, const float* a, const float* b, float* out) {
+    Registers<kLanes> sums;
+    NNC_UNROLLED for (int i = 0; i < kLanes; ++i) sums[i] = Vector{};
+    for (const float* end = a + rows * kLanes; a != end; a += kLanes, b += kLanes) {
+      const Vector factor = Load(b);
+      NNC_UNROLLED for (int i = 0; i < kLanes; ++i) sums[i] += a[i] * factor;
+    }
+    NNC_UNROLLED for (int i = 0; i < kLanes; ++i) Store(out + i * kLanes, Load(out + i * kLanes) + sums[i]);
   }
 
   // Moves.
