@@ -66,10 +66,14 @@ std::optional<Id> Builder::Fold(const Instruction& instruction) {
 }
 
 Kernel Builder::Finish() && {
-  std::vector<Instruction>& code = kernel_.code;
+  return WithoutStores(std::move(kernel_), [](int /*buffer*/) { return false; });
+}
+
+Kernel WithoutStores(Kernel kernel, const std::function<bool(int buffer)>& drops) {
+  std::vector<Instruction>& code = kernel.code;
   std::vector<bool> live(code.size());
   for (size_t id = code.size(); id-- > 0;) {
-    live[id] = live[id] || IsStore(code[id].op);
+    live[id] = live[id] || (IsStore(code[id].op) && !drops(code[id].buffer));
     for (const Id arg : code[id].args) {
       if (live[id] && arg != kNone) live[arg] = true;
     }
@@ -85,7 +89,7 @@ Kernel Builder::Finish() && {
     ids[id] = count++;
   }
   code.resize(count);
-  return std::move(kernel_);
+  return kernel;
 }
 
 }  // namespace nnc::kernel

@@ -4,6 +4,7 @@
 #ifndef NNC_KERNEL_BUILDER_H_
 #define NNC_KERNEL_BUILDER_H_
 
+#include <functional>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -32,6 +33,9 @@ class Builder {
 
   Kernel kernel_;
 };
+
+// The kernel without its stores to the chosen buffers, or what only they needed.
+Kernel WithoutStores(Kernel kernel, const std::function<bool(int buffer)>& drops);
 
 // Equal but for their origins.
 bool SameCode(const Instruction& a, const Instruction& b);

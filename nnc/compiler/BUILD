@@ -1,0 +1,19 @@
+load("//tools:rules.bzl", "nnc_library")
+
+nnc_library(
+    name = "compiler",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    visibility = ["//visibility:public"],
+    deps = [
+        "//nnc/command",
+        "//nnc/core",
+        "//nnc/kernel",
+        "//nnc/runtime",
+        "//nnc/symbolic",
+        "@libraries//:absl",
+    ],
+)

@@ -1,0 +1,69 @@
+#include "nnc/compiler/compiler.h"
+
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "nnc/compiler/passes.h"
+
+namespace nnc::compiler {
+namespace {
+
+struct Job {
+  const symbolic::Graph& graph;
+  const runtime::Backend& backend;
+  const runtime::PlanOptions& options;
+  runtime::Plan plan;
+};
+
+struct Pass {
+  std::string_view name;
+  bool optimizes;
+  void (*run)(Job&);
+};
+
+void Inline(Job& job) {
+  InlineMaps(job.plan);
+  // Once sibling reductions are one reader, more of what feeds them is worth recomputing there; and what a reader has
+  // taken in can make a stored value cheaper to recompute than to load.
+  MergeSiblingReductions(job.plan);
+  InlineMaps(job.plan);
+  InlineMaps(job.plan);
+}
+
+constexpr auto kPasses = std::to_array<Pass>({
+    {"lower", false, [](Job& job) { job.plan = Lower(job.graph, job.backend); }},
+    {"layout", false, [](Job& job) { FitLibraryLayouts(job.plan); }},
+    {"simplify", true, [](Job& job) { Simplify(job.plan); }},
+    {"inline", true, Inline},
+    {"split", true, [](Job& job) { SplitReductions(job.plan, job.backend, job.options); }},
+    {"fuse", true, [](Job& job) { MergeKernels(job.plan); }},
+    {"schedule", true, [](Job& job) { Schedule(job.plan); }},
+    {"memory", false, [](Job& job) { PlanMemory(job.plan, /*in_place=*/job.backend.WantsFusion()); }},
+});
+
+}  // namespace
+
+runtime::Plan CompileGraph(const symbolic::Graph& graph, const runtime::Backend& backend,
+                           const runtime::PlanOptions& options, std::string_view last_pass) {
+  if (!last_pass.empty() && std::ranges::find(kPasses, last_pass, &Pass::name) == kPasses.end()) {
+    Fail(absl::StrCat("there is no pass '", last_pass, "'; the passes are ", absl::StrJoin(PassNames(), ", ")));
+  }
+  Job job{graph, backend, options};
+  for (const Pass& pass : kPasses) {
+    const size_t earlier_receipts = job.plan.receipts.size();
+    if (!pass.optimizes || backend.WantsFusion()) pass.run(job);
+    for (size_t i = earlier_receipts; i < job.plan.receipts.size(); ++i) job.plan.receipts[i].pass = pass.name;
+    if (pass.name == last_pass) break;
+  }
+  return std::move(job.plan);
+}
+
+std::vector<std::string_view> PassNames() {
+  std::vector<std::string_view> names;
+  for (const Pass& pass : kPasses) names.push_back(pass.name);
+  return names;
+}
+
+}  // namespace nnc::compiler

@@ -1,0 +1,122 @@
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "nnc/compiler/dataflow.h"
+#include "nnc/compiler/join.h"
+#include "nnc/compiler/passes.h"
+#include "nnc/compiler/step_order.h"
+#include "nnc/kernel/builder.h"
+
+namespace nnc::compiler {
+namespace {
+
+using kernel::Kernel;
+using runtime::Plan;
+using runtime::Step;
+
+// How many earlier readers of a buffer to try, and how many steps away. Joining distant readers would make one of them
+// hold its result for much longer.
+constexpr int kMaxSiblings = 4;
+constexpr int kMaxSiblingDistance = 64;
+
+// Whether the kernel loads a new element of the buffer at every point.
+bool Streams(const Kernel& kernel, int buffer) {
+  return std::ranges::any_of(kernel.code, [&](const kernel::Instruction& code) {
+    return code.buffer == buffer && IsPlainAccess(code) && Footprint(kernel, code.map) == PointCount(kernel);
+  });
+}
+
+class Merger {
+ public:
+  Merger(Plan& plan, bool only_sibling_reductions)
+      : plan_(plan), only_sibling_reductions_(only_sibling_reductions), flow_(plan), order_(plan, flow_) {}
+
+  void Run() {
+    for (int step = 0; step < std::ssize(plan_.steps); ++step) {
+      while (MergeOnce(step)) {
+      }
+    }
+    ReorderSteps(plan_, order_.Sorted());
+  }
+
+ private:
+  const Kernel* Candidate(int step) {
+    const Kernel* kernel = KernelOf(plan_.steps[step]);
+    if (kernel == nullptr || Contains(*kernel, kernel::Op::kStoreAdd)) return nullptr;
+    return only_sibling_reductions_ && InnerCount(*kernel) == 1 ? nullptr : kernel;
+  }
+
+  // Merges the step that has taken in `original` with one of the steps before that.
+  bool MergeOnce(int original) {
+    const int step = order_.Find(original);
+    if (Candidate(step) == nullptr) return false;
+    const std::vector<int> reads = ReadsOf(plan_.steps[step]);
+    for (const int buffer : reads) {
+      const int writer = flow_.writer[buffer];
+      if (!only_sibling_reductions_ && writer >= 0 && TryMerge(order_.Find(writer), step, buffer)) return true;
+    }
+    return std::ranges::any_of(reads, [&](int buffer) { return MergeWithSibling(original, step, buffer); });
+  }
+
+  bool MergeWithSibling(int original, int step, int buffer) {
+    if (!Streams(*Candidate(step), buffer)) return false;
+    const std::vector<int>& readers = flow_.readers[buffer];
+    auto reader = std::ranges::lower_bound(readers, original);
+    for (int tried = 0; tried < kMaxSiblings && reader != readers.begin(); ++tried) {
+      if (original - *--reader > kMaxSiblingDistance) break;
+      const int sibling = order_.Find(*reader);
+      if (Candidate(sibling) != nullptr && Streams(*Candidate(sibling), buffer) && TryMerge(sibling, step, buffer)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  bool TryMerge(int first, int second, int link) {
+    if (first == second || Candidate(first) == nullptr) return false;
+    if (order_.position(first) > order_.position(second)) std::swap(first, second);
+    Step& from = plan_.steps[first];
+    Step& into = plan_.steps[second];
+    if (TooLargeTogether(from, into)) return false;
+    // The first reduction's result may feed the second, which would then have two stages and could not be split.
+    if (only_sibling_reductions_ && std::ranges::any_of(ReadsOf(into), [&](int buffer) {
+          return flow_.writer[buffer] >= 0 && order_.Find(flow_.writer[buffer]) == first;
+        })) {
+      return false;
+    }
+    std::optional<Kernel> joined = Join(*KernelOf(from), *KernelOf(into), link, plan_.buffers);
+    if (!joined || !order_.TryMerge(first, second)) return false;
+    into.work = *std::move(joined);
+    into.commits |= from.commits;
+    Absorb(plan_, into, from, runtime::Receipt::Fate::kFused);
+    from = {};
+    DropPrivateStores(second);
+    return true;
+  }
+
+  // A buffer whose readers have all joined its writer needs no memory, and no longer counts towards the kernel's size.
+  void DropPrivateStores(int step) {
+    Kernel& kernel = *KernelOf(plan_.steps[step]);
+    kernel = kernel::WithoutStores(kernel, [&](int buffer) {
+      return plan_.buffers[buffer].place == runtime::Buffer::Place::kArena && flow_.replaced_by[buffer] < 0 &&
+             std::ranges::all_of(flow_.readers[buffer], [&](int reader) { return order_.Find(reader) == step; });
+    });
+  }
+
+  Plan& plan_;
+  bool only_sibling_reductions_;
+  Dataflow flow_;  // In terms of the steps before merging.
+  StepOrder order_;
+};
+
+}  // namespace
+
+void MergeKernels(Plan& plan) {
+  Merger(plan, /*only_sibling_reductions=*/false).Run();
+  RemoveDeadCode(plan);
+}
+
+void MergeSiblingReductions(Plan& plan) { Merger(plan, /*only_sibling_reductions=*/true).Run(); }
+
+}  // namespace nnc::compiler
