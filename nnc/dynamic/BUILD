@@ -2,11 +2,20 @@ load("//tools:rules.bzl", "nnc_library")
 
 nnc_library(
     name = "dynamic",
+    srcs = glob(
+        [
+            "*.cc",
+            "internal/*",
+        ],
+        exclude = ["*_test.cc"],
+    ),
     hdrs = glob(["*.h"]),
     visibility = ["//visibility:public"],
     deps = [
         "//nnc/command",
+        "//nnc/compiler",
         "//nnc/core",
+        "//nnc/cpu",
         "//nnc/runtime",
         "//nnc/symbolic",
         "@libraries//:absl",

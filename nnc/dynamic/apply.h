@@ -54,6 +54,7 @@ class GradientContext {
   OperandList inputs;
   Results results;
   InlineVector<const command::TensorType*, command::kMaxOperands> input_types;
+  InlineVector<const Layout*, command::kMaxResults> result_layouts;
   uint32_t needed = 0;  // A bit for each operand.
   OperandList gradients;
 

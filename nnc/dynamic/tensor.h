@@ -141,7 +141,7 @@ class Tensor {
 
   // Makes the variable a parameter, which collects gradients in grad(), or a constant again.
   Tensor RequireGrad(bool required = true, Location where = Location::current()) const;
-  // Whether it is a parameter, or was computed from one that is still alive.
+  // Whether it is a parameter, or was computed from one.
   bool requires_grad() const;
   // Adds the gradient of this tensor to the grad() of every parameter that it depends on, and releases the history in
   // between. `upstream` defaults to ones. See autograd.h for more.
