@@ -41,7 +41,7 @@ Value Both(Value a, Value b) {
   return a.exists() ? a : b;
 }
 
-Value Read(Access access, Value mask) {
+Value Read(const Access& access, Value mask) {
   const int64_t stride = EvenStride(access);
   if ((stride == 0 || stride == 1) && !mask.is_vector()) {
     Value address = FirstAddress(access);
@@ -54,9 +54,28 @@ Value Read(Access access, Value mask) {
   if (!IsShortStride(stride)) return Load(LaneAddresses(access), access.dtype, access.lanes, mask);
 
   mask = SpreadMask(access, mask, stride);
-  std::vector<int64_t> picks(access.lanes);
-  for (int lane = 0; lane < access.lanes; ++lane) picks[lane] = lane * stride;
-  return Shuffle(Load(FirstAddress(access), access.dtype, mask.lanes, mask), 0, picks);
+  return Shuffle(Load(FirstAddress(access), access.dtype, mask.lanes, mask), 0, Sequence(access.lanes, 0, stride));
+}
+
+Value ReadColumn(const Access& access, int column, int columns) {
+  Function& function = *access.address.function;
+  const int width = static_cast<int>(std::bit_ceil<unsigned>(columns));
+  Access row{access.dtype, width, access.address, function.Constant(1)};
+  if (columns < width) row.active = function.Iota(kInt32, width) < columns;
+  Values parts;
+  for (int lane = 0; lane < access.lanes; ++lane) {
+    parts.push_back(Read(row, access.active.exists() ? Extract(access.active, lane) : Value()));
+    row.address = Advance(row.address, access.dtype, access.stride);
+  }
+  // Rows are joined into full vectors. Then each round keeps the even or the odd elements, by one bit of the column.
+  while (parts.size() > 1) {
+    const bool joins = parts[0].lanes < access.lanes;
+    const std::vector<int64_t> picks = joins ? Sequence(2 * parts[0].lanes) : Sequence(access.lanes, column % 2, 2);
+    if (!joins) column /= 2;
+    for (size_t i = 0; i < parts.size() / 2; ++i) parts[i] = Shuffle(parts[2 * i], parts[(2 * i) + 1], picks);
+    parts.resize(parts.size() / 2);
+  }
+  return parts[0];
 }
 
 void Write(const Access& access, Value value) {

@@ -23,8 +23,12 @@ struct Access {
 };
 
 // A scalar if all lanes would be the same. Gives 0 and touches nothing where the optional `mask` is false.
-Value Read(Access access, Value mask = {});
+Value Read(const Access& access, Value mask = {});
 void Write(const Access& access, Value value);
+
+// The same as Read at `column` elements further on, which must be one of `columns` that all exist. It reads the whole
+// block by rows and transposes it, work that the other columns share.
+Value ReadColumn(const Access& access, int column, int columns);
 
 // Of two optional masks.
 Value Both(Value a, Value b);

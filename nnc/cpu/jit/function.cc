@@ -1,8 +1,6 @@
 // The part of ir.h that places instructions: constants, scopes and loops.
 
 #include <algorithm>
-#include <array>
-#include <numeric>
 #include <string_view>
 #include <utility>
 
@@ -70,11 +68,7 @@ Value Function::Constant(DType dtype, std::span<const int64_t> lanes) {
   return Wrap(LLVMConstVector(elements.data(), elements.size()), dtype, static_cast<int>(lanes.size()), 0);
 }
 
-Value Function::Iota(DType dtype, int lanes) {
-  std::vector<int64_t> numbers(lanes);
-  std::iota(numbers.begin(), numbers.end(), 0);
-  return Constant(dtype, numbers);
-}
+Value Function::Iota(DType dtype, int lanes) { return Constant(dtype, Sequence(lanes)); }
 
 Value Function::Zeros() {
   LLVMValueRef zeros = LLVMGetNamedGlobal(module_, "zeros");

@@ -188,6 +188,12 @@ Value Shuffle(Value a, Value b, std::span<const int64_t> picks) {
   });
 }
 
+std::vector<int64_t> Sequence(int count, int64_t first, int64_t step) {
+  std::vector<int64_t> numbers(count);
+  for (int i = 0; i < count; ++i) numbers[i] = first + (i * step);
+  return numbers;
+}
+
 Value AnyLane(Value mask) {
   return mask.function->Pure(LLVMICmp, kBool, 1, std::array{mask}, [&](LLVMBuilderRef builder) {
     LLVMTypeRef bits = LLVMIntTypeInContext(mask.function->context(), mask.lanes);

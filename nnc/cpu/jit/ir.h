@@ -142,6 +142,7 @@ Value Broadcast(Value x, int lanes);
 Value Extract(Value x, Value lane);
 // Picks from the lanes of `a` followed by those of `b`.
 Value Shuffle(Value a, Value b, std::span<const int64_t> picks);
+std::vector<int64_t> Sequence(int count, int64_t first = 0, int64_t step = 1);
 Value AnyLane(Value mask);
 // The callee must have no side effects.
 Value CallPerLane(double (*callee)(double, double), Value a, Value b);

@@ -1,7 +1,6 @@
 #include "nnc/cpu/jit/loop_printer.h"
 
 #include <algorithm>
-#include <numeric>
 #include <span>
 #include <utility>
 #include <vector>
@@ -75,7 +74,7 @@ class LoopPrinter {
     Turn turn;
     for (int64_t delta = 0; delta < points; delta += Lanes(axis)) {
       const bool is_partial = points - delta < Lanes(axis);
-      turn.push_back({index, delta, is_partial ? FirstLanes(function_.Constant(points - delta)) : Value()});
+      turn.push_back({index, delta, points, is_partial ? FirstLanes(function_.Constant(points - delta)) : Value()});
     }
     return turn;
   }
@@ -99,7 +98,7 @@ class LoopPrinter {
       });
     }
     return function_.Loop(whole, end, Lanes(axis), std::move(carried), [&](Value index, const Values& values) {
-      return body({{index, 0, Lanes(axis) > 1 ? FirstLanes(extent - index) : Value()}}, values);
+      return body({{index, 0, 1, Lanes(axis) > 1 ? FirstLanes(extent - index) : Value()}}, values);
     });
   }
 
@@ -190,11 +189,8 @@ class LoopPrinter {
 
   Value CombineLanes(Id reduction, Value total) const {
     while (total.is_vector()) {
-      std::vector<int64_t> picks(total.lanes);
-      std::iota(picks.begin(), picks.end(), 0);
-      const size_t half = picks.size() / 2;
-      total = Combine(reduction, Shuffle(total, total, std::span(picks).last(half)),
-                      Shuffle(total, total, std::span(picks).first(half)));
+      const int half = total.lanes / 2;
+      total = Combine(reduction, Shuffle(total, total, Sequence(half, half)), Shuffle(total, total, Sequence(half)));
     }
     return total;
   }

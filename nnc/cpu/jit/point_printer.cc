@@ -29,7 +29,7 @@ void PointPrinter::Print(Id id, Point& point) const {
   } else if (code.op == Op::kIndex) {
     result = Index(id, point);
   } else if (code.op == Op::kLoad) {
-    result = Read(AccessOf(id, point, args[0]), args[1]);
+    result = PrintLoad(id, point, args[0], args[1]);
   } else if (code.op == Op::kStore) {
     Write(AccessOf(id, point, {}), args[0]);
   } else if (code.op == Op::kStoreAdd) {
@@ -88,6 +88,18 @@ Access PointPrinter::AccessOf(Id id, const Point& point, Value offsets) const {
   Value address = LoadAddress(Advance(function_.parameter(kBuffers), kInt64, source_.signature.Slot(id)));
   for (const Value& term : TermsOf(id, point)) address = Advance(address, dtype, term);
   return {dtype, source_.schedule.lanes, address, LaneStride(id), offsets, ActiveLanes(point)};
+}
+
+Value PointPrinter::PrintLoad(Id id, const Point& point, Value offsets, Value mask) const {
+  const Schedule& schedule = source_.schedule;
+  const int axis = schedule.block_axis;
+  if (axis < 0 || point.coordinates[axis].points == 1 ||
+      !ReadsAcross(source_.kernel.code[id], schedule.vector_axis, axis)) {
+    return Read(AccessOf(id, point, offsets), mask);
+  }
+  Point corner{point.coordinates};
+  const auto column = static_cast<int>(std::exchange(corner.coordinates[axis].delta, 0));
+  return ReadColumn(AccessOf(id, corner, {}), column, static_cast<int>(point.coordinates[axis].points));
 }
 
 Value PointPrinter::CheckIndex(Id id, const Point& point, Value index, Value limit) const {

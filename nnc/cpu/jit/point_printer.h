@@ -28,7 +28,8 @@ enum KernelParameter : uint8_t { kBuffers, kArguments, kFirstTask, kEndTask, kFa
 struct Coordinate {
   Value index;
   int64_t delta = 0;
-  Value active;  // If some lanes may lie beyond the extent: those that do not.
+  int64_t points = 1;  // How many are known to exist from `index` on.
+  Value active;        // If some lanes may lie beyond the extent: those that do not.
 };
 
 struct Point {
@@ -52,6 +53,7 @@ class PointPrinter {
   Value ActiveLanes(const Point& point) const;
   Value Index(kernel::Id id, const Point& point) const;
   Access AccessOf(kernel::Id id, const Point& point, Value offsets) const;
+  Value PrintLoad(kernel::Id id, const Point& point, Value offsets, Value mask) const;
   Value CheckIndex(kernel::Id id, const Point& point, Value index, Value limit) const;
 
   const Source& source_;

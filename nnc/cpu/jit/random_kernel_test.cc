@@ -84,7 +84,7 @@ class Generator {
 
   std::vector<kernel::Axis> RandomAxes() {
     std::vector<kernel::Axis> axes(Pick<int>({0, 1, 1, 2, 2, 2, 3, 3, 4, 5}));
-    int64_t room = 4000;
+    int64_t room = OneIn(8) ? 70000 : 4000;
     for (kernel::Axis& axis : axes) {
       axis = {std::min(room, Pick<int64_t>({1, 2, 2, 3, 4, 5, 8, 10, 16, 17, 31, 32, 50, 64, 129, 300, 1100})),
               OneIn(3)};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <tuple>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -27,7 +28,7 @@ constexpr int kChains = 4;
 // Only a kernel this large is worth code of its own for the sake of its extents.
 constexpr int64_t kLargeKernel = int64_t{1} << 15;
 // There is no use in more tasks than this, or in tasks of fewer points.
-constexpr int64_t kEnoughTasks = 1024;
+constexpr int64_t kEnoughTasks = 256;
 constexpr int64_t kSmallTask = 1024;
 
 int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
@@ -63,6 +64,7 @@ class Scheduler {
   }
 
  private:
+  bool IsLarge() const { return PointCount(kernel_) >= kLargeKernel; }
   bool IsInner(int axis) const { return kernel_.axes[axis].inner; }
   int64_t Extent(int axis) const { return kernel_.axes[axis].extent; }
 
@@ -101,7 +103,7 @@ class Scheduler {
   // The last, unless another is clearly better, as when the last is tiny.
   int VectorAxis() const {
     const bool is_sequential = Contains(kernel_, Op::kStoreAdd);
-    const bool may_compare = specialize_ || PointCount(kernel_) >= kLargeKernel;
+    const bool may_compare = specialize_ || IsLarge();
     int best = -1;
     for (int axis = rank_ - 1; axis >= 0; --axis) {
       if ((is_sequential && IsInner(axis)) || (specialize_ && Extent(axis) == 1)) continue;
@@ -125,6 +127,19 @@ class Scheduler {
     return size <= budget;
   }
 
+  bool TryBlocks() {
+    for (int axis = 0; axis < rank_; ++axis) {
+      const auto reads_across = [&](const Instruction& code) { return ReadsAcross(code, schedule_.vector_axis, axis); };
+      if (Extent(axis) <= kTinyExtent || std::ranges::none_of(kernel_.code, reads_across)) continue;
+      for (int64_t columns = schedule_.lanes; columns >= kTinyExtent; columns /= 2) {
+        if (!TryUnroll(axis, specialize_ ? std::min(columns, Extent(axis)) : columns, kCodeBudget / 2)) continue;
+        schedule_.block_axis = axis;
+        return true;
+      }
+    }
+    return false;
+  }
+
   void UnrollVectorAxis(int axis) {
     schedule_.lanes = unit_.lanes;
     if (specialize_)
@@ -132,6 +147,7 @@ class Scheduler {
     const int64_t vectors = DivideUp(Extent(axis), schedule_.lanes);
     const bool is_short = specialize_ && vectors <= kShortRow;
     if (accumulator_registers_ == 0) {
+      if (IsLarge() && TryBlocks()) return;
       // The machine overlaps the turns of a loop by itself. The gain is in what can be hoisted from an enclosing one.
       if (is_short && rank_ > 1) TryUnroll(axis, vectors);
     } else if (IsInner(axis)) {
@@ -152,22 +168,27 @@ class Scheduler {
     }
   }
 
-  // The vector axis is the last outer one that needs a loop.
+  bool NeedsLoop(int axis) const { return !specialize_ || Turns(kernel_, schedule_, axis) > 1; }
+
+  // Of the outer axes that need a loop, the block axis and the vector axis are the last.
   void OrderLoops() {
     for (int axis = 0; axis < rank_; ++axis) (IsInner(axis) ? schedule_.inner : schedule_.outer).push_back(axis);
     std::ranges::stable_sort(schedule_.outer, {}, [&](int axis) {
-      return std::pair(specialize_ && Turns(kernel_, schedule_, axis) == 1, axis == schedule_.vector_axis);
+      return std::tuple(!NeedsLoop(axis), axis == schedule_.vector_axis, axis == schedule_.block_axis);
     });
   }
 
-  // A loop inside a task has constant bounds, so as many as possible go there.
+  // Loops inside a task are the cheaper kind, so tasks take as few as they can.
   void ChooseTasks() {
-    schedule_.task_loops = static_cast<int>(schedule_.outer.size());
-    while (specialize_ && schedule_.task_loops > 0) {
+    for (const int axis : schedule_.outer) {
       const int64_t tasks = TaskCount(kernel_, schedule_);
-      const int64_t fewer = tasks / Turns(kernel_, schedule_, schedule_.outer[schedule_.task_loops - 1]);
-      if (fewer < std::min(tasks, kEnoughTasks) && PointCount(kernel_) / fewer > kSmallTask) break;
-      --schedule_.task_loops;
+      // Two task loops need no division to find their place.
+      const bool is_enough = specialize_ ? tasks >= kEnoughTasks || PointCount(kernel_) / tasks <= kSmallTask
+                                         : schedule_.task_loops >= 2 && (tasks >= kEnoughTasks || !IsLarge());
+      if (is_enough || !NeedsLoop(axis)) return;
+      ++schedule_.task_loops;
+      // Only the last task loop can have a shorter last turn.
+      if (schedule_.Step(axis) > 1) return;
     }
   }
 
@@ -182,6 +203,12 @@ class Scheduler {
 
 }  // namespace
 
+bool ReadsAcross(const Instruction& code, int vector_axis, int block_axis) {
+  if (code.op != Op::kLoad || !IsPlainAccess(code)) return false;
+  const int64_t lane_stride = code.map.strides[vector_axis];
+  return code.map.strides[block_axis] == 1 && lane_stride != 0 && lane_stride != 1;
+}
+
 Schedule ChooseSchedule(const Kernel& kernel, bool specialize, VectorUnit unit) {
   return Scheduler(kernel, specialize, unit).Choose();
 }
@@ -193,9 +220,9 @@ int64_t TaskCount(const Kernel& kernel, const Schedule& schedule) {
 }
 
 std::string ToString(const Schedule& schedule) {
-  return absl::StrCat("axis ", schedule.vector_axis, " by ", schedule.lanes, ", unroll ",
-                      absl::StrJoin(schedule.unroll, " "), ", order ", absl::StrJoin(schedule.outer, " "), ", ",
-                      schedule.task_loops, " in tasks");
+  return absl::StrCat("axis ", schedule.vector_axis, " by ", schedule.lanes, ", blocks along ", schedule.block_axis,
+                      ", unroll ", absl::StrJoin(schedule.unroll, " "), ", order ", absl::StrJoin(schedule.outer, " "),
+                      ", ", schedule.task_loops, " in tasks");
 }
 
 }  // namespace nnc::cpu::jit

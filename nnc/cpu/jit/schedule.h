@@ -22,6 +22,8 @@ struct Schedule {
 
   int vector_axis = -1;  // Or none.
   int lanes = 1;
+  // If any, an axis that is unrolled so that the loads which are contiguous along it can transpose whole blocks.
+  int block_axis = -1;
   // By axis, how many copies of the code a turn has. Along an outer axis they run side by side and share the inner
   // loops, and along an inner one they run in turn.
   std::vector<int> unroll;
@@ -31,6 +33,9 @@ struct Schedule {
   // A task is one turn of each of the first so many outer loops.
   int task_loops = 0;
 };
+
+// Whether the instruction is a plain load that is contiguous along `block_axis` and not along `vector_axis`.
+bool ReadsAcross(const kernel::Instruction& code, int vector_axis, int block_axis);
 
 // Without `specialize`, it suits any extents.
 Schedule ChooseSchedule(const kernel::Kernel& kernel, bool specialize, VectorUnit unit);
