@@ -17,7 +17,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 LIBRARIES = Path(os.environ["NNC_LIBRARIES"])
 PASSED = LIBRARIES.parent / "lint-passed"
-UMBRELLA = Path("nnc/nnc.h")
+UMBRELLA = Path("nnc.h")
 SYSTEM_COMPILER = "/usr/bin/g++"
 # The C++ rules are Bazel's own here, because rules_cc would be a download.
 BAZEL_WARNINGS = "-warnings=-native-cc-binary,-native-cc-library,-native-cc-test,-native-cc-toolchain,-native-sh-test"

@@ -31,3 +31,18 @@ nnc_test(
     name = "bench_test",
     deps = [":bench"],
 )
+
+nnc_library(
+    name = "workloads",
+    srcs = ["workloads.cc"],
+    hdrs = ["workloads.h"],
+    deps = [
+        ":bench",
+        "//models/optim",
+        "//models/zoo",
+        "//nnc/core",
+        "//nnc/dynamic",
+        "//nnc/ops",
+        "@libraries//:absl",
+    ],
+)

@@ -41,8 +41,9 @@ Measurement Measure(const std::string& workload, const Settings& settings, const
   result.first_step_s = Round(timed(1, result.first_loss), 3);
   timed(kWarmUpSteps, result.warm_loss);
   std::vector<double> times;
-  for (double elapsed = 0; times.size() < kMinSamples || elapsed < settings.seconds; elapsed += times.back() * burst) {
-    times.push_back(timed(burst, result.last_loss));
+  double elapsed = 0;
+  while (times.size() < kMinSamples || elapsed < settings.seconds) {
+    elapsed += burst * times.emplace_back(timed(burst, result.last_loss));
   }
   result.step_ms = Round(Median(std::move(times)) * 1e3, 4);
   rusage usage{};

@@ -47,7 +47,7 @@ std::string ToJson(const Measurement& measurement);
 Measurement ParseMeasurement(std::string_view output);
 
 std::string TableHeader();
-std::string TableRow(std::string_view name, const Measurement& measurement);
+std::string TableRow(std::string_view name, const Measurement& run);
 
 double Median(std::vector<double> values);
 

@@ -17,6 +17,7 @@ nnc_library(
 nnc_library(
     name = "cli",
     srcs = [
+        "bench.cc",
         "commands.h",
         "main.cc",
     ],
@@ -26,6 +27,8 @@ nnc_library(
     deps = [
         ":cli11",
         "//nnc/core",
+        "//tools/bench",
+        "//tools/bench:workloads",
         "@libraries//:absl",
     ],
 )

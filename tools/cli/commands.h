@@ -11,6 +11,7 @@
 
 namespace nnc::cli {
 
+void AddBenchCommand(CLI::App& app);
 void AddTrainCommand(CLI::App& app);
 
 // --device, which sets `device`.

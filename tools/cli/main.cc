@@ -39,6 +39,7 @@ int Report(std::string_view message, int exit_code) {
 int Run(int argc, char** argv) {
   CLI::App app("Trains, draws and times neural networks.", "nnc");
   app.require_subcommand(0, 1);
+  AddBenchCommand(app);
 
   // `bazel run` starts a program in a folder of its own.
   if (const char* folder = std::getenv("BUILD_WORKING_DIRECTORY")) std::filesystem::current_path(folder);
