@@ -10,7 +10,7 @@
 namespace nnc::cpu::jit {
 namespace {
 
-constexpr int kLargestVectorBytes = 128;
+constexpr int kLargestVectorBytes = 256;
 
 void AddIncoming(const Values& phis, const Values& values, LLVMBasicBlockRef from) {
   for (size_t i = 0; i < phis.size(); ++i) {

@@ -47,7 +47,8 @@ class CompiledKernel {
 };
 
 struct JitOptions {
-  // Whether sizes and strides become part of the code. If not, kernels that differ only in them share it.
+  // Whether sizes and strides become part of the code. If not, kernels that differ only in them share it, except
+  // that large ones choose among a few arrangements of their loops.
   bool specialize = true;
   // How many threads may compile at once. It has no effect on the code.
   int threads = 1;

@@ -1,5 +1,6 @@
 #include "nnc/cpu/jit/machine.h"
 
+#include <array>
 #include <atomic>
 #include <bit>
 #include <cstdlib>
@@ -12,6 +13,7 @@
 #include "llvm-c/Core.h"
 #include "llvm-c/Error.h"
 #include "llvm-c/LLJIT.h"
+#include "llvm-c/Support.h"
 #include "llvm-c/Target.h"
 #include "llvm-c/TargetMachine.h"
 #include "nnc/core/error.h"
@@ -68,6 +70,9 @@ class Toolchain {
   Toolchain() {
     LLVMInitializeNativeTarget();
     LLVMInitializeNativeAsmPrinter();
+    // Loop strength reduction would take a third of the compile time, for addresses that are as cheap already.
+    constexpr std::array kOptions = {"nnc", "-disable-lsr"};
+    LLVMParseCommandLineOptions(kOptions.size(), kOptions.data(), "");
     Check(LLVMOrcCreateLLJIT(&jit_, nullptr));
   }
 

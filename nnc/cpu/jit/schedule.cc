@@ -28,7 +28,7 @@ constexpr int kChains = 4;
 // Only a kernel this large is worth code of its own for the sake of its extents.
 constexpr int64_t kLargeKernel = int64_t{1} << 15;
 // There is no use in more tasks than this, or in tasks of fewer points.
-constexpr int64_t kEnoughTasks = 256;
+constexpr int64_t kEnoughTasks = 128;
 constexpr int64_t kSmallTask = 1024;
 
 int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
@@ -140,14 +140,28 @@ class Scheduler {
     return false;
   }
 
+  // A polynomial is one long chain, and the machine's queues are too short to overlap enough turns of it. Vectors of
+  // twice its width become two chains, interleaved.
+  bool GainsFromWideVectors(int axis) const {
+    const bool is_long = specialize_ && IsLarge() && Extent(axis) >= kShortRow * unit_.lanes;
+    for (Id id = 0; is_long && unit_.registers >= 32 && id < std::ssize(kernel_.code); ++id) {
+      const Instruction& code = kernel_.code[id];
+      if (code.op >= Op::kExp && code.op <= Op::kErf && code.dtype == kFloat32 && varies_[id][axis]) return true;
+    }
+    return false;
+  }
+
   void UnrollVectorAxis(int axis) {
-    schedule_.lanes = unit_.lanes;
-    if (specialize_)
-      schedule_.lanes = static_cast<int>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(Extent(axis), 4, unit_.lanes)));
+    const int64_t useful_lanes = specialize_ ? std::clamp<int64_t>(Extent(axis), 4, unit_.lanes) : unit_.lanes;
+    schedule_.lanes = static_cast<int>(std::bit_ceil<uint64_t>(useful_lanes));
+    if (accumulator_registers_ == 0 && IsLarge() && TryBlocks()) return;
+    if (GainsFromWideVectors(axis) && (accumulator_registers_ == 0 || IsInner(axis))) {
+      schedule_.lanes *= 2;
+      return;
+    }
     const int64_t vectors = DivideUp(Extent(axis), schedule_.lanes);
     const bool is_short = specialize_ && vectors <= kShortRow;
     if (accumulator_registers_ == 0) {
-      if (IsLarge() && TryBlocks()) return;
       // The machine overlaps the turns of a loop by itself. The gain is in what can be hoisted from an enclosing one.
       if (is_short && rank_ > 1) TryUnroll(axis, vectors);
     } else if (IsInner(axis)) {
@@ -182,9 +196,8 @@ class Scheduler {
   void ChooseTasks() {
     for (const int axis : schedule_.outer) {
       const int64_t tasks = TaskCount(kernel_, schedule_);
-      // Two task loops need no division to find their place.
       const bool is_enough = specialize_ ? tasks >= kEnoughTasks || PointCount(kernel_) / tasks <= kSmallTask
-                                         : schedule_.task_loops >= 2 && (tasks >= kEnoughTasks || !IsLarge());
+                                         : schedule_.task_loops > 0 && (tasks >= kEnoughTasks || !IsLarge());
       if (is_enough || !NeedsLoop(axis)) return;
       ++schedule_.task_loops;
       // Only the last task loop can have a shorter last turn.
