@@ -12,7 +12,7 @@ def nnc_test(name, srcs = None, copts = [], deps = [], size = "medium", **kwargs
     """A GoogleTest program, by default from NAME.cc. Unoptimised, because tests take longer to compile than to run."""
     native.cc_test(
         name = name,
-        srcs = srcs or [name + ".cc"],
+        srcs = [name + ".cc"] if srcs == None else srcs,
         copts = _WARNINGS + ["-O0", "-U_FORTIFY_SOURCE"] + copts,
         deps = deps + ["@libraries//:gtest"],
         size = size,

@@ -1,0 +1,48 @@
+load("//tools:rules.bzl", "nnc_library", "nnc_test")
+
+nnc_library(
+    name = "random_program",
+    testonly = True,
+    srcs = ["random_program.cc"],
+    hdrs = ["random_program.h"],
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//nnc/dynamic",
+        "//nnc/ops",
+    ],
+)
+
+nnc_library(
+    name = "properties",
+    testonly = True,
+    srcs = ["random_graphs_test.cc"],
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    deps = [
+        ":random_program",
+        "//nnc/compiler",
+        "//nnc/ops",
+        "//tests/support",
+    ],
+    alwayslink = True,
+)
+
+nnc_test(
+    name = "random_graphs_test",
+    srcs = [],
+    deps = [":properties"],
+)
+
+nnc_test(
+    name = "random_graphs_avx2_test",
+    srcs = [],
+    args = ["--gtest_filter=*cpu*"],
+    env = {"NNC_CPU_ISA": "avx2"},
+    deps = [":properties"],
+)
