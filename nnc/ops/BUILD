@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "nnc_library")
+load("//tools:rules.bzl", "nnc_library", "nnc_test")
 
 PRIVATE_HEADERS = [
     "definition.h",
@@ -23,4 +23,22 @@ nnc_library(
         "@libraries//:absl",
     ],
     alwayslink = True,  # Ops register themselves.
+)
+
+nnc_test(
+    name = "ops_test",
+    deps = [
+        ":ops",
+        "//nnc/command",
+        "//nnc/symbolic",
+        "//tests/support",
+    ],
+)
+
+nnc_test(
+    name = "random_test",
+    deps = [
+        ":ops",
+        "//tests/support",
+    ],
 )

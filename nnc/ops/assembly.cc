@@ -5,6 +5,7 @@
 #include <span>
 
 #include "absl/strings/str_join.h"
+#include "nnc/dynamic/basic_ops.h"
 #include "nnc/ops/definition.h"
 
 namespace nnc {
@@ -224,7 +225,9 @@ Tensor Pad(const Operand& x, const std::vector<int64_t>& padding, Number value) 
     Reject(kPad.name, "[", absl::StrJoin(padding, ", "), "] is not a pair of amounts for each of the last axes of ",
            ToString(x.shape()));
   }
-  return Apply(kPad, {x, value}, Attributes(padding));
+  // Full rejects a value that an integer dtype cannot hold.
+  return Apply(kPad, {x, IsFloat(x.dtype()) ? internal::NumberTensor(value) : Full({}, value, x.options())},
+               Attributes(padding));
 }
 
 }  // namespace nnc

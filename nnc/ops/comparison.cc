@@ -82,21 +82,19 @@ void ShareTies(GradientContext& g) {
   }
 }
 
-template <Relation kIsWithin, Relation kIsBeyond>
+// Bounds are numbers here.
+template <Relation kIsWithin>
 void OneBoundGradient(GradientContext& g) {
-  if (g.needs(0)) g.Set(0, Where(kIsWithin(g.input(0), g.input(1)), g.upstream(), 0));
-  if (g.needs(1)) g.Set(1, Where(kIsBeyond(g.input(0), g.input(1)), g.upstream(), 0));
+  g.Set(0, Where(kIsWithin(g.input(0), g.input(1)), g.upstream(), 0));
 }
 
 constexpr OpDef kMinimum = {"minimum", Elementwise, LowerMinimum, ShareTies<(operator>)>, SavesInputs(0, 1)};
 NNC_REGISTER_OP(kMinimum);
 constexpr OpDef kMaximum = {"maximum", Elementwise, LowerMaximum, ShareTies<(operator<)>, SavesInputs(0, 1)};
 NNC_REGISTER_OP(kMaximum);
-constexpr OpDef kClampMin = {"clamp_min", Elementwise, LowerMaximum, OneBoundGradient<(operator>=), (operator<)>,
-                             SavesInputs(0, 1)};
+constexpr OpDef kClampMin = {"clamp_min", Elementwise, LowerMaximum, OneBoundGradient<(operator>)>, SavesInputs(0)};
 NNC_REGISTER_OP(kClampMin);
-constexpr OpDef kClampMax = {"clamp_max", Elementwise, LowerMinimum, OneBoundGradient<(operator<=), (operator>)>,
-                             SavesInputs(0, 1)};
+constexpr OpDef kClampMax = {"clamp_max", Elementwise, LowerMinimum, OneBoundGradient<(operator<)>, SavesInputs(0)};
 NNC_REGISTER_OP(kClampMax);
 
 constexpr OpDef kClamp = {
@@ -105,14 +103,9 @@ constexpr OpDef kClamp = {
     .lower = [](Lowering& l) { l.SetResult(0, Min(Max(Ordered(l, 0), Ordered(l, 1)), Ordered(l, 2))); },
     .gradient =
         [](GradientContext& g) {
-          const Tensor& x = g.input(0);
-          const Tensor& low = g.input(1);
-          const Tensor& high = g.input(2);
-          if (g.needs(0)) g.Set(0, Where((x >= low) * (x <= high), g.upstream(), 0));
-          if (g.needs(1)) g.Set(1, Where((x < low) * (low <= high), g.upstream(), 0));
-          if (g.needs(2)) g.Set(2, Where((x > high) + (low > high), g.upstream(), 0));
+          g.Set(0, Where((g.input(0) > g.input(1)) * (g.input(0) < g.input(2)), g.upstream(), 0));
         },
-    .saves = SavesInputs(0, 1, 2),
+    .saves = SavesInputs(0),
 };
 NNC_REGISTER_OP(kClamp);
 
@@ -172,7 +165,7 @@ Tensor Where(const Operand& condition, const Operand& a, const Operand& b) { ret
 
 Tensor MaskedFill(const Operand& x, const Operand& mask, const Operand& value) {
   const CallSite site(x.where());
-  const bool is_weak = value.is_number() && Category(value.dtype()) <= Category(x.dtype());
+  const bool is_weak = value.is_number() && IsFloat(x.dtype());
   const Tensor result = is_weak
                             ? Where(mask, value, x)
                             : Where(mask, value.is_number() ? Full({}, value, x.options()) : value.To(x.dtype()), x);
@@ -185,9 +178,18 @@ Tensor MaskedFill(const Operand& x, const Operand& mask, const Operand& value) {
 
 Tensor Minimum(const Operand& a, const Operand& b) { return Apply(kMinimum, {a, b}); }
 Tensor Maximum(const Operand& a, const Operand& b) { return Apply(kMaximum, {a, b}); }
-Tensor Clamp(const Operand& x, const Operand& low, const Operand& high) { return Apply(kClamp, {x, low, high}); }
-Tensor ClampMin(const Operand& x, const Operand& low) { return Apply(kClampMin, {x, low}); }
-Tensor ClampMax(const Operand& x, const Operand& high) { return Apply(kClampMax, {x, high}); }
+
+Tensor Clamp(const Operand& x, const Operand& low, const Operand& high) {
+  const CallSite site(x.where());
+  return low.is_number() && high.is_number() ? Apply(kClamp, {x, low, high}) : ClampMax(ClampMin(x, low), high);
+}
+
+Tensor ClampMin(const Operand& x, const Operand& low) {
+  return Apply(low.is_number() ? kClampMin : kMaximum, {x, low});
+}
+Tensor ClampMax(const Operand& x, const Operand& high) {
+  return Apply(high.is_number() ? kClampMax : kMinimum, {x, high});
+}
 
 Tensor NanToNum(const Operand& x, const NanToNumOptions& options) {
   const CallSite site(x.where());

@@ -26,7 +26,7 @@ Tensor IsFinite(const Operand& x);
 Tensor Where(const Operand& condition, const Operand& a, const Operand& b);
 Tensor MaskedFill(const Operand& x, const Operand& mask, const Operand& value);
 
-// All of these keep NaN. Ties of Minimum and Maximum share the gradient; at a bound of Clamp it goes to `x`.
+// All of these keep NaN. Two tensors that tie share the gradient; at a bound that is a number, Clamp has none.
 Tensor Minimum(const Operand& a, const Operand& b);
 Tensor Maximum(const Operand& a, const Operand& b);
 Tensor Clamp(const Operand& x, const Operand& low, const Operand& high);

@@ -8,6 +8,7 @@
 #include "nnc/ops/assembly.h"
 #include "nnc/ops/comparison.h"
 #include "nnc/ops/definition.h"
+#include "nnc/ops/indexing.h"
 #include "nnc/ops/reduction.h"
 
 namespace nnc {
@@ -102,7 +103,10 @@ void SetScoreGradient(GradientContext& g, Tensor (*derivative)(const GradientCon
   const Tensor counts = labels != g.input(kIgnoreIndex);
   Dims class_shape = Dims::Filled(shape.size(), 1);
   class_shape[axis] = shape[axis];
-  const Tensor is_label = labels == Arange(shape[axis], {.device = labels.device()}).View(class_shape);
+  const Tensor classes = Arange(shape[axis], {.device = labels.device()});
+  // Looking the labels up checks them, in case a compiled step drops the loss itself.
+  const Tensor checked = IndexSelect(classes, 0, Where(counts, labels.To(kInt64), 0).Flatten()).View(labels.shape());
+  const Tensor is_label = checked == classes.View(class_shape);
   Tensor weight = g.upstream().To(ComputeType(g.upstream().dtype()));
   if (ReductionOf(g.attributes) == LossReduction::kNone) weight = weight.Unsqueeze(axis);
   if (ReductionOf(g.attributes) == LossReduction::kMean) weight = weight / ClampMin(Sum(counts), 1);

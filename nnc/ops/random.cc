@@ -1,9 +1,11 @@
 #include "nnc/ops/random.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <utility>
 
 #include "nnc/dynamic/compile.h"
 #include "nnc/ops/definition.h"
@@ -207,24 +209,25 @@ bool Holds(DType dtype, int64_t value) {
 
 void Generator::Seed(uint64_t seed) {
   seed_ = seed;
-  for (const Streams& streams : devices_) {
+  for (Streams& streams : devices_) {
     const Device device = streams.usual.device();
-    streams.usual.CopyFrom(NewState(seed, 0, device));
+    streams.awaits_seed = IsTracing();
+    if (!streams.awaits_seed) streams.usual.CopyFrom(NewState(seed, 0, device));
     const Initializing initializing;
     streams.initializing.CopyFrom(NewState(seed, kInitializingDraw, device));
   }
 }
 
 Tensor Generator::state(Device device) {
-  for (const Streams& streams : devices_) {
-    if (streams.usual.device() == device) return Initializing::active() ? streams.initializing : streams.usual;
-  }
-  {
+  auto streams = std::ranges::find(devices_, device, [](const Streams& other) { return other.usual.device(); });
+  if (streams == devices_.end()) {
     const Initializing initializing;
-    devices_.push_back(
-        {NewState(seed_, 0, device).SetName("random_state"), NewState(seed_, kInitializingDraw, device)});
+    streams = devices_.insert(
+        streams, {NewState(seed_, 0, device).SetName("random_state"), NewState(seed_, kInitializingDraw, device)});
   }
-  return state(device);
+  if (Initializing::active()) return streams->initializing;
+  if (std::exchange(streams->awaits_seed, false)) streams->usual.CopyFrom(NewState(seed_, 0, device));
+  return streams->usual;
 }
 
 Generator& DefaultGenerator() {

@@ -34,6 +34,8 @@ class Generator {
   struct Streams {
     Tensor usual;
     Tensor initializing;
+    // A compiled function runs on one device, so a seed set inside one is written when the stream is next used.
+    bool awaits_seed = false;
   };
 
   uint64_t seed_;
