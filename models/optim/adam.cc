@@ -8,6 +8,7 @@ namespace {
 
 using command::Expr;
 using internal::Factor;
+using internal::FlushSubnormal;
 using internal::RequireNonNegative;
 
 // The last only with amsgrad.
@@ -43,11 +44,11 @@ void LowerAdam(command::Lowering& l) {
   }
   const Expr mean = Fma(1 - l.Input(kBeta1), gradient - l.Input(kMean), l.Input(kMean));
   Expr square = Fma((1 - l.Input(kBeta2)) * gradient, gradient, l.Input(kBeta2) * l.Input(kSquare));
-  l.SetResult(kMean - kParameter, mean);
-  l.SetResult(kSquare - kParameter, square);
+  l.SetResult(kMean - kParameter, FlushSubnormal(mean));
+  l.SetResult(kSquare - kParameter, FlushSubnormal(square));
   if (l.input_count() > kMaxSquare) {
     square = Max(square, l.Input(kMaxSquare));
-    l.SetResult(kMaxSquare - kParameter, square);
+    l.SetResult(kMaxSquare - kParameter, FlushSubnormal(square));
   }
   l.SetResult(0, Fma(step_size, mean / Fma(Sqrt(square), root_correction, l.Input(kEps)), parameter));
 }

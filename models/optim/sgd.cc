@@ -7,6 +7,7 @@ namespace {
 
 using command::Expr;
 using internal::Factor;
+using internal::FlushSubnormal;
 using internal::RequireNonNegative;
 
 // The last two only with momentum.
@@ -20,7 +21,7 @@ void LowerSgd(command::Lowering& l) {
     const Expr share = Factor(l, 1 - l.Input(kDampening) * Cast(l.Input(kSteps) > 0, kFloat64), parameter);
     const Expr buffer = Fma(l.Input(kMomentum), l.Input(kBuffer), share * direction);
     l.SetResult(kSteps - kParameter, l.Input(kSteps) + 1);
-    l.SetResult(kBuffer - kParameter, buffer);
+    l.SetResult(kBuffer - kParameter, FlushSubnormal(buffer));
     const bool nesterov = l.attributes()[0] != 0;
     direction = nesterov ? Fma(l.Input(kMomentum), buffer, direction) : buffer;
   }

@@ -1,6 +1,7 @@
 #include "models/optim/update_rule.h"
 
 #include <cmath>
+#include <limits>
 
 #include "absl/strings/str_cat.h"
 
@@ -21,6 +22,12 @@ void InferUpdate(command::Inference& inference) {
 
 command::Expr Factor(command::Lowering& l, const command::Expr& value, const command::Expr& parameter) {
   return l.Store(Cast(value, ComputeType(parameter.dtype())));
+}
+
+command::Expr FlushSubnormal(const command::Expr& moment) {
+  const double least =
+      moment.dtype() == kFloat64 ? std::numeric_limits<double>::min() : std::numeric_limits<float>::min();
+  return Where(Abs(moment) < least, 0, moment);
 }
 
 void ApplyUpdate(const command::OpDef& op, const OperandList& operands, const command::Attributes& attributes) {

@@ -20,6 +20,10 @@ void InferUpdate(command::Inference& inference);
 // A factor that is the same for every element of `parameter`, computed once and in f64.
 command::Expr Factor(command::Lowering& l, const command::Expr& value, const command::Expr& parameter);
 
+// What to keep of a moment. Once gradients stop, as for a dead ReLU, it would decay into the subnormal range and stay
+// there, where a CPU takes many times longer over each operation.
+command::Expr FlushSubnormal(const command::Expr& moment);
+
 // Applies `op`, and writes its results back. The compiler makes that one kernel, in place.
 void ApplyUpdate(const command::OpDef& op, const OperandList& operands, const command::Attributes& attributes);
 
