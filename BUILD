@@ -1,1 +1,18 @@
-exports_files(["README.md"])
+load("//tools:rules.bzl", "nnc_library")
+
+nnc_library(
+    name = "nnc",
+    hdrs = ["nnc/nnc.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//models/data",
+        "//models/io",
+        "//models/layers",
+        "//models/optim",
+        "//models/train",
+        "//models/zoo",
+        "//nnc/core",
+        "//nnc/dynamic",
+        "//nnc/ops",
+    ],
+)

@@ -11,17 +11,16 @@
 #include "nnc/core/provenance.h"
 
 // Declares nnc_SYMBOL, the bytes of a file of the sample, and nnc_SYMBOL_size.
-#define NNC_EMBED(symbol, file)                                          \
-  asm(".pushsection .rodata.nnc_" #symbol                                \
-      ",\"a\"\n"                                                         \
-      "nnc_" #symbol ": .incbin \"" NNC_SAMPLE_FOLDER "/" file           \
-      "\"\n"                                                             \
-      "1: .balign 8\n"                                                   \
-      "nnc_" #symbol "_size: .quad 1b - nnc_" #symbol                    \
-      "\n"                                                               \
-      ".popsection");                                                    \
-  extern "C" [[gnu::visibility("hidden")]] const std::byte nnc_##symbol; \
+// clang-format off
+#define NNC_EMBED(symbol, file)                                              \
+  asm(".pushsection .rodata.nnc_" #symbol ", \"a\"\n"                        \
+      "nnc_" #symbol ": .incbin \"models/data/fashion_mnist/" file "\"\n"    \
+      "1: .balign 8\n"                                                       \
+      "nnc_" #symbol "_size: .quad 1b - nnc_" #symbol "\n"                   \
+      ".popsection");                                                        \
+  extern "C" [[gnu::visibility("hidden")]] const std::byte nnc_##symbol;     \
   extern "C" [[gnu::visibility("hidden")]] const size_t nnc_##symbol##_size
+// clang-format on
 
 NNC_EMBED(train_images, "train-images-idx3-ubyte.gz");
 NNC_EMBED(train_labels, "train-labels-idx1-ubyte.gz");

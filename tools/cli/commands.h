@@ -6,6 +6,8 @@
 #ifndef TOOLS_CLI_COMMANDS_H_
 #define TOOLS_CLI_COMMANDS_H_
 
+#include <cstdint>
+
 #include "CLI/CLI.hpp"
 #include "nnc/core/device.h"
 
@@ -13,6 +15,9 @@ namespace nnc::cli {
 
 void AddBenchCommand(CLI::App& app);
 void AddTrainCommand(CLI::App& app);
+
+// For an option's transform(). By itself, CLI11 would read 010 as 8.
+CLI::Validator WholeNumber(int64_t low, int64_t high);
 
 // --device, which sets `device`.
 void AddDeviceOption(CLI::App& command, Device& device);

@@ -7,23 +7,40 @@
 #include <string>
 #include <string_view>
 
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "nnc/core/error.h"
 #include "nnc/core/threads.h"
+#include "nnc/dynamic/basic_ops.h"
 #include "tools/cli/commands.h"
 
 namespace nnc::cli {
 
+CLI::Validator WholeNumber(int64_t low, int64_t high) {
+  const auto check = [=](std::string& text) {
+    int64_t value = 0;
+    if (!absl::SimpleAtoi(text, &value) || value < low || value > high) {
+      return absl::StrCat("expected a whole number from ", low, " to ", high, ", not '", text, "'");
+    }
+    text = absl::StrCat(value);
+    return std::string();
+  };
+  return {check, ""};
+}
+
 void AddDeviceOption(CLI::App& command, Device& device) {
-  const auto set = [&device](const std::string& name) { device = name == "cpu" ? Device::Cpu() : Device::Reference(); };
-  command.add_option_function<std::string>("--device", set, "Where to compute; reference is the slow scalar evaluator")
-      ->check(CLI::IsMember({"cpu", "reference"}))
+  const auto set = [&device](const std::string& name) {
+    device = ParseDevice(name);
+    Zeros({}, {.device = device});  // Fails now if there is no such device.
+  };
+  command.add_option_function<std::string>("--device", set, "cpu, cuda, cuda:N, or reference (slow and simple)")
       ->default_str("cpu");
 }
 
 void AddThreadsOption(CLI::App& command) {
   command.add_option_function<int>("--threads", SetThreadCount, "CPU threads; by default, all usable cores")
-      ->check(CLI::Range(1, kMaxThreads));
+      ->transform(WholeNumber(1, kMaxThreads));
 }
 
 namespace {
@@ -39,6 +56,7 @@ int Report(std::string_view message, int exit_code) {
 int Run(int argc, char** argv) {
   CLI::App app("Trains, draws and times neural networks.", "nnc");
   app.require_subcommand(0, 1);
+  AddTrainCommand(app);
   AddBenchCommand(app);
 
   // `bazel run` starts a program in a folder of its own.

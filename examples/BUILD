@@ -1,0 +1,16 @@
+load("//tools:rules.bzl", "nnc_binary")
+
+exports_files(["quickstart.cc"])
+
+nnc_binary(
+    name = "quickstart",
+    srcs = ["quickstart.cc"],
+    deps = ["//:nnc"],
+)
+
+sh_test(
+    name = "quickstart_test",
+    srcs = ["quickstart_test.sh"],
+    args = ["$(rootpath :quickstart)"],
+    data = [":quickstart"],
+)
