@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "nnc_library")
+load("//tools:rules.bzl", "nnc_library", "nnc_test")
 
 filegroup(
     name = "sample",
@@ -15,17 +15,23 @@ nnc_library(
     ],
     hdrs = glob(["*.h"]),
     additional_compiler_inputs = [":sample"],
-    # The root is empty unless nnc is another workspace's dependency.
-    local_defines = ['NNC_SAMPLE_FOLDER=\\"./%s/%s/fashion_mnist\\"' % (
-        package_relative_label(":data").workspace_root,
-        package_name(),
-    )],
+    # Where the assembler finds the sample if nnc is another workspace's dependency.
+    copts = ["-Wa,-I./" + package_relative_label(":data").workspace_root],
     visibility = ["//visibility:public"],
     deps = [
         "//models/io:file",
         "//nnc/core",
         "//nnc/dynamic",
         "@libraries//:absl",
+        "@libraries//:zlib",
+    ],
+)
+
+nnc_test(
+    name = "data_test",
+    deps = [
+        ":data",
+        "//tests/support",
         "@libraries//:zlib",
     ],
 )

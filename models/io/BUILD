@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "nnc_library")
+load("//tools:rules.bzl", "nnc_library", "nnc_test")
 
 nnc_library(
     name = "file",
@@ -33,5 +33,14 @@ nnc_library(
         "//nnc/dynamic",
         "@libraries//:absl",
         "@libraries//:json",
+    ],
+)
+
+nnc_test(
+    name = "safetensors_test",
+    deps = [
+        ":io",
+        "//nnc/dynamic",
+        "//tests/support",
     ],
 )

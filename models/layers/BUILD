@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "nnc_library")
+load("//tools:rules.bzl", "nnc_library", "nnc_test")
 
 nnc_library(
     name = "layers",
@@ -17,5 +17,15 @@ nnc_library(
         "//nnc/dynamic",
         "//nnc/ops",
         "@libraries//:absl",
+    ],
+)
+
+nnc_test(
+    name = "layers_test",
+    deps = [
+        ":layers",
+        "//nnc/ops",
+        "//nnc/symbolic",
+        "//tests/support",
     ],
 )

@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "nnc_library")
+load("//tools:rules.bzl", "nnc_library", "nnc_test")
 
 nnc_library(
     name = "optim",
@@ -19,5 +19,15 @@ nnc_library(
         "//nnc/dynamic",
         "//nnc/ops",
         "@libraries//:absl",
+    ],
+)
+
+nnc_test(
+    name = "optim_test",
+    deps = [
+        ":optim",
+        "//models/layers",
+        "//nnc/ops",
+        "//tests/support",
     ],
 )
