@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "nnc_library")
+load("//tools:rules.bzl", "nnc_library", "nnc_test")
 
 nnc_library(
     name = "compiler",
@@ -15,5 +15,14 @@ nnc_library(
         "//nnc/runtime",
         "//nnc/symbolic",
         "@libraries//:absl",
+    ],
+)
+
+nnc_test(
+    name = "compiler_test",
+    deps = [
+        ":compiler",
+        "//nnc/dynamic",
+        "//nnc/ops",
     ],
 )

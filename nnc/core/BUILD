@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "nnc_library")
+load("//tools:rules.bzl", "nnc_library", "nnc_test")
 
 nnc_library(
     name = "core",
@@ -9,4 +9,9 @@ nnc_library(
     hdrs = glob(["*.h"]),
     visibility = ["//visibility:public"],
     deps = ["@libraries//:absl"],
+)
+
+nnc_test(
+    name = "core_test",
+    deps = [":core"],
 )

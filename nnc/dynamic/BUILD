@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "nnc_library")
+load("//tools:rules.bzl", "nnc_library", "nnc_test")
 
 nnc_library(
     name = "dynamic",
@@ -19,5 +19,15 @@ nnc_library(
         "//nnc/runtime",
         "//nnc/symbolic",
         "@libraries//:absl",
+    ],
+)
+
+nnc_test(
+    name = "dynamic_test",
+    srcs = glob(["*_test.cc"]),
+    deps = [
+        ":dynamic",
+        "//nnc/ops",
+        "//tests/support",
     ],
 )

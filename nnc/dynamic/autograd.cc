@@ -39,6 +39,8 @@ void Accumulate(BackwardPass& pass, const PooledVector<Ref<Variable>>& parameter
   for (const auto& [parameter, slot] : targets) {
     const Layout& whole = parameter->leaf()->layout;
     Tensor gradient = internal::ViewOfGradient(pass.Take(slot, parameter->cell->value->device), slot->layout, whole);
+    // Writes to the parameter that were recorded have served their turn too, or they would pile up step after step.
+    if (const Ref<internal::TapeNode> write = slot->producer) write->ReleaseHistory(outer.where);
     if (HasGradient(*parameter)) {
       parameter->grad.CopyFrom(parameter->grad + gradient);
     } else {

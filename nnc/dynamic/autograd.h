@@ -4,7 +4,9 @@
 //   Tensor dy_dx = Grad(y, x);        // Keeps the history, so it can be repeated,
 //   Tensor d2y_dx2 = Grad(dy_dx, x);  // and is itself recorded unless inside NoGrad.
 //
-// A view is the same elements as its variable, so its gradient is that view of the variable's gradient.
+// A view is the same elements as its variable, so its gradient is that view of the variable's gradient. A variable that
+// has been written has the gradient of its present value; a parameter that was written only after its use, that of the
+// value that was used.
 
 #ifndef NNC_DYNAMIC_AUTOGRAD_H_
 #define NNC_DYNAMIC_AUTOGRAD_H_

@@ -74,6 +74,7 @@ class Compiled : public PlanCache {
   Compiled(Function function, CompileOptions options) : PlanCache(options), function_(std::move(function)) {}
 
   template <typename... Args>
+    requires std::is_invocable_v<Function&, Args...>
   auto operator()(Args&&... args) {
     using Result = std::decay_t<std::invoke_result_t<Function&, Args...>>;
     if constexpr (std::is_void_v<Result>) {

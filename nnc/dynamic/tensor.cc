@@ -44,6 +44,7 @@ void Lend(Value& value, void* memory, size_t bytes) {
   }
   value.bytes = internal::Bytes::Borrowed(memory, bytes);
   value.state = Value::State::kReady;
+  if (internal::current_trace != nullptr) internal::current_trace->NoteBorrowed(value);
 }
 
 }  // namespace

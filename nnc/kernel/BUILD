@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "nnc_library")
+load("//tools:rules.bzl", "nnc_library", "nnc_test")
 
 nnc_library(
     name = "kernel",
@@ -12,4 +12,9 @@ nnc_library(
         "//nnc/core",
         "@libraries//:absl",
     ],
+)
+
+nnc_test(
+    name = "kernel_test",
+    deps = [":kernel"],
 )

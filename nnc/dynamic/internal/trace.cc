@@ -1,5 +1,6 @@
 #include "nnc/dynamic/internal/trace.h"
 
+#include <algorithm>
 #include <ranges>
 
 #include "absl/strings/str_cat.h"
@@ -72,6 +73,12 @@ Values Trace::Record(const command::OpDef& op, Views operands, const command::At
 void Trace::Write(const Variable& variable, Ref<Value> value) {
   Cell& cell = *variable.cell;
   SymbolOf(variable);
+  const Bytes& bytes = cell.value->bytes;
+  if (runs_once_ && bytes.is_exposed() && std::ranges::count(borrowed_inside_, bytes.data()) > 0) {
+    Fail(
+        "a compiled function writes after it has returned, when this memory may be gone; Borrow it outside the "
+        "function");
+  }
   if (cell.value->state != Value::State::kTraced && cell.keeps_address) {
     Input& input = AddInput(variable);
     input.cell = variable.cell;
@@ -155,6 +162,7 @@ void Trace::End() {
   }
   for (auto& [variable, gradient] : std::views::reverse(cleared_gradients_)) variable->grad = std::move(gradient);
   cleared_gradients_.clear();
+  borrowed_inside_.clear();
   placeholders_.clear();
   input_of_.erase(input_of_.begin(), input_of_.end());  // Unlike clear, keeps the table.
   is_open_ = false;

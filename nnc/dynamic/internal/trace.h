@@ -62,6 +62,8 @@ class Trace {
   void Write(const Variable& variable, Ref<Value> value);
   // Lets a failure bring back a gradient from before the trace.
   void KeepGradient(Variable& variable);
+  // Memory that is borrowed while recording may be gone when the trace runs, so Write refuses it.
+  void NoteBorrowed(const Value& value) { borrowed_inside_.push_back(value.bytes.data()); }
   void Forget(int symbol) { placeholders_[symbol] = nullptr; }
 
   // Stops recording, and lists the writes as the graph's updates.
@@ -84,6 +86,7 @@ class Trace {
   std::vector<Value*> placeholders_;  // By symbol; null for other values, and once dead or ready.
   std::vector<Input> inputs_;
   absl::flat_hash_map<const Value*, int> input_of_;
+  std::vector<const std::byte*> borrowed_inside_;
   std::vector<std::pair<Ref<Variable>, Tensor>> cleared_gradients_;
 };
 
