@@ -30,6 +30,14 @@ Results ApplyAll(const command::OpDef& op, std::initializer_list<Operand> operan
                  const command::Attributes& attributes = {});
 Results ApplyAll(const command::OpDef& op, const OperandList& operands, const command::Attributes& attributes = {});
 
+// Writes op(target, x) over `target` in one pass, where that is simple: eagerly, off the tape, over a whole variable of
+// floats that `x` neither overlaps nor widens. Otherwise does nothing and returns false. `op` is element-wise.
+bool TryApplyInPlace(const command::OpDef& op, const Tensor& target, const Tensor& x);
+
+namespace internal {
+extern const command::OpDef kAdd;
+}  // namespace internal
+
 // What a gradient rule reads and writes. A rule is written in ordinary ops, so it is compiled, fused and differentiated
 // like any other code.
 class GradientContext {

@@ -25,14 +25,6 @@ void PassThrough(GradientContext& g) {
   for (int i = 0; i < g.input_count(); ++i) g.Set(i, g.upstream());
 }
 
-constexpr OpDef kAdd = {
-    .name = "add",
-    .infer = command::Elementwise,
-    .lower = [](Lowering& l) { l.SetResult(0, l.Input(0) + l.Input(1)); },
-    .gradient = PassThrough,
-};
-NNC_REGISTER_OP(kAdd);
-
 // Keeps the axes, with size 1.
 constexpr OpDef kSum = {
     .name = "sum",
@@ -52,6 +44,14 @@ NNC_REGISTER_OP(kSum);
 }  // namespace
 
 namespace internal {
+
+constexpr OpDef kAdd = {
+    .name = "add",
+    .infer = command::Elementwise,
+    .lower = [](Lowering& l) { l.SetResult(0, l.Input(0) + l.Input(1)); },
+    .gradient = PassThrough,
+};
+NNC_REGISTER_OP(kAdd);
 
 constexpr OpDef kCopy = {
     .name = "copy",
@@ -114,7 +114,7 @@ Tensor CopyAs(const Operand& x, DType dtype, const Dims& order) {
   return Apply(internal::kCopy, {x}, internal::DTypeAnd(dtype, order));
 }
 
-Tensor operator+(const Operand& a, const Operand& b) { return Apply(kAdd, {a, b}); }
+Tensor operator+(const Operand& a, const Operand& b) { return Apply(internal::kAdd, {a, b}); }
 
 Tensor SumTo(const Operand& x, const Dims& shape) {
   const CallSite site(x.where());

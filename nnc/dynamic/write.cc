@@ -1,5 +1,6 @@
 // Writes into a variable. One that covers it makes a new value outright; any other makes a new version of the old one.
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -125,6 +126,26 @@ void AddInto(const Tensor& target, const Tensor& source) {
 }
 
 }  // namespace internal
+
+bool TryApplyInPlace(const command::OpDef& op, const Tensor& target, const Tensor& x) {
+  using internal::View;
+  const std::array<const View*, 2> operands = {&View::Of(target), &View::Of(x)};
+  if (internal::current_trace != nullptr || internal::NeedsTape(operands) || !IsFloat(target.dtype())) return false;
+  const Layout& layout = target.layout();
+  if (layout.count() == 0 || layout.count() != View::VariableOf(target).cell->value->layout.count() ||
+      !layout.is_dense())
+    return false;
+  if (!x.is_number()) {
+    const auto fits = [](int64_t size, int64_t whole) { return size == 1 || size == whole; };
+    if (x.dtype() != target.dtype() || x.device() != target.device() || x.rank() > layout.rank() ||
+        !std::equal(x.shape().begin(), x.shape().end(), layout.shape.end() - x.rank(), fits) ||
+        internal::SharesMemory(*operands[0], *operands[1])) {
+      return false;
+    }
+  }
+  internal::ApplyInto(target, op, operands, {}, layout);
+  return true;
+}
 
 const Tensor& Tensor::CopyFrom(const Operand& source) const {
   const CallSite site(source.where());

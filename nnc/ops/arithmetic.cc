@@ -71,11 +71,25 @@ constexpr OpDef kWeightedSum = {
 };
 NNC_REGISTER_OP(kWeightedSum);
 
+// (x, upstream)
+constexpr OpDef kAbsBackward = {
+    .name = "abs_backward",
+    .infer = FloatElementwise,
+    .lower =
+        [](Lowering& l) { l.SetResult(0, l.Input(1) * Where(l.Input(0) < 0, -1, Cast(l.Input(0) > 0, kFloat32))); },
+    .gradient =
+        [](GradientContext& g) {
+          if (g.needs(1)) g.Set(1, Apply(kAbsBackward, {g.input(0), g.upstream()}));
+        },
+    .saves = SavesInputs(0),
+};
+NNC_REGISTER_OP(kAbsBackward);
+
 constexpr OpDef kAbs = {
     .name = "abs",
     .infer = NumericElementwise,
     .lower = [](Lowering& l) { l.SetResult(0, Abs(l.Input(0))); },
-    .gradient = [](GradientContext& g) { g.Set(0, g.upstream() * Where(g.input(0) < 0, -1, g.input(0) > 0)); },
+    .gradient = [](GradientContext& g) { g.Set(0, Apply(kAbsBackward, {g.input(0), g.upstream()})); },
     .saves = SavesInputs(0),
 };
 NNC_REGISTER_OP(kAbs);
@@ -167,11 +181,10 @@ constexpr OpDef kCos = FloatFunction<command::Cos>(
     "cos", SavesInputs(0), [](GradientContext& g) { g.Set(0, -Sin(g.input(0)) * g.upstream()); });
 NNC_REGISTER_OP(kCos);
 
-using BinaryFunction = Tensor (*)(const Operand&, const Operand&);
-
-const Tensor& Update(std::string_view op, const Tensor& target, BinaryFunction combine, const Operand& x) {
+const Tensor& Update(std::string_view op, const Tensor& target, const OpDef& combine, const Operand& x) {
   const CallSite site(x.where());
-  const Tensor result = combine(target, x);
+  if (TryApplyInPlace(combine, target, x)) return target;
+  const Tensor result = Apply(combine, {target, x});
   if (result.shape() != target.shape() || Category(result.dtype()) > Category(target.dtype())) {
     Reject(op, "the result is ", internal::Describe(result), ", which cannot be written to ",
            internal::Describe(target));
@@ -179,11 +192,11 @@ const Tensor& Update(std::string_view op, const Tensor& target, BinaryFunction c
   return target.CopyFrom(result);
 }
 
-Tensor Fold(std::string_view op, const std::vector<Tensor>& operands, BinaryFunction combine, Location where) {
+Tensor Fold(std::string_view op, const std::vector<Tensor>& operands, const OpDef& combine, Location where) {
   const CallSite site(where);
   if (operands.empty()) Reject(op, "needs at least one tensor");
   Tensor total = operands.size() == 1 ? operands[0].Clone() : operands[0];
-  for (size_t i = 1; i < operands.size(); ++i) total = combine(total, operands[i]);
+  for (size_t i = 1; i < operands.size(); ++i) total = Apply(combine, {total, operands[i]});
   return total;
 }
 
@@ -194,10 +207,10 @@ Tensor operator-(const Operand& a, const Operand& b) { return Apply(kSub, {a, b}
 Tensor operator*(const Operand& a, const Operand& b) { return Apply(kMul, {a, b}); }
 Tensor operator/(const Operand& a, const Operand& b) { return Apply(kDiv, {a, b}); }
 
-const Tensor& operator+=(const Tensor& target, const Operand& x) { return Update("+=", target, operator+, x); }
-const Tensor& operator-=(const Tensor& target, const Operand& x) { return Update("-=", target, operator-, x); }
-const Tensor& operator*=(const Tensor& target, const Operand& x) { return Update("*=", target, operator*, x); }
-const Tensor& operator/=(const Tensor& target, const Operand& x) { return Update("/=", target, operator/, x); }
+const Tensor& operator+=(const Tensor& target, const Operand& x) { return Update("+=", target, internal::kAdd, x); }
+const Tensor& operator-=(const Tensor& target, const Operand& x) { return Update("-=", target, kSub, x); }
+const Tensor& operator*=(const Tensor& target, const Operand& x) { return Update("*=", target, kMul, x); }
+const Tensor& operator/=(const Tensor& target, const Operand& x) { return Update("/=", target, kDiv, x); }
 
 Tensor Add(const Operand& a, const Operand& b, Number alpha) {
   return alpha == Number(1) ? a + b : WeightedSum(1, a, alpha, b);
@@ -209,8 +222,8 @@ Tensor Sub(const Operand& a, const Operand& b, Number alpha) {
 
 Tensor WeightedSum(Number p, const Operand& a, Number q, const Operand& b) { return Apply(kWeightedSum, {a, b, p, q}); }
 
-Tensor AddN(const std::vector<Tensor>& terms, Location where) { return Fold("add_n", terms, operator+, where); }
-Tensor MulN(const std::vector<Tensor>& factors, Location where) { return Fold("mul_n", factors, operator*, where); }
+Tensor AddN(const std::vector<Tensor>& terms, Location where) { return Fold("add_n", terms, internal::kAdd, where); }
+Tensor MulN(const std::vector<Tensor>& factors, Location where) { return Fold("mul_n", factors, kMul, where); }
 
 Tensor Abs(const Operand& x) { return Apply(kAbs, {x}); }
 Tensor Square(const Operand& x) { return Apply(kSquare, {x}); }
