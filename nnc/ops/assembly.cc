@@ -30,6 +30,14 @@ constexpr OpDef kArange = {
 };
 NNC_REGISTER_OP(kArange);
 
+// Rounded away from 0. In integers, because a double cannot hold every i64.
+double WholeSteps(int64_t begin, int64_t end, int64_t step) {
+  const __int128_t distance = __int128_t{end} - begin;
+  const int remainder = distance % step == 0 ? 0 : ((distance < 0) == (step < 0) ? 1 : -1);
+  const __int128_t steps = (distance / step) + remainder;
+  return static_cast<double>(steps);
+}
+
 void InferCat(Inference& inference) {
   const auto axis = static_cast<int>(inference.attributes()[0]);
   const TensorType& first = inference.operand(0);
@@ -146,10 +154,8 @@ Tensor Arange(Number end, ArangeOptions options, Location where) { return Arange
 Tensor Arange(Number begin, Number end, Number step, ArangeOptions options, Location where) {
   const CallSite site(where);
   const bool whole = !IsFloat(begin.dtype()) && !IsFloat(end.dtype()) && !IsFloat(step.dtype());
-  // A double cannot hold every i64, so integers are subtracted first.
-  const double distance = whole ? static_cast<double>(static_cast<__int128_t>(end.AsInt()) - begin.AsInt())
-                                : end.AsDouble() - begin.AsDouble();
-  const double steps = distance / step.AsDouble();
+  const double steps = whole && step.AsInt() != 0 ? WholeSteps(begin.AsInt(), end.AsInt(), step.AsInt())
+                                                  : (end.AsDouble() - begin.AsDouble()) / step.AsDouble();
   if (std::isnan(steps) || steps < 0 || steps > kMaxElements) {
     Reject(kArange.name, "cannot go from ", ToString(begin), " to ", ToString(end), " in steps of ", ToString(step));
   }

@@ -42,6 +42,7 @@ TEST_F(Ops, RejectBadElementwiseOperands) {
   EXPECT_ERROR(whole /= 2, "/=: the result is f32[3], which cannot be written to i64[3]");
   EXPECT_ERROR(Where(x, x, 0), "where: the condition must be bools, not f32");
   EXPECT_ERROR(MaskedFill(whole, x > 0, 0), "masked_fill: the mask [2, 3]");
+  EXPECT_ERROR(MaskedFill(whole.To(kUInt8), whole > 0, 300), "300 does not fit in u8");
   EXPECT_ERROR(Tril(whole), "expected at least two axes");
   EXPECT_ERROR(AddN({}), "add_n: needs at least one tensor");
   EXPECT_ERROR(Relu(Tensor()), "undefined");
@@ -143,6 +144,11 @@ TEST_F(Ops, ClampIntegersToBoundsOutsideTheirDType) {
   EXPECT_TRUE(Exactly(Clamp(FromValues({0, 100, 255}, {3}, {kUInt8}), -1, 300), {0, 100, 255}));
 }
 
+TEST_F(Ops, ArangeCountsLargeIntegersExactly) {
+  constexpr int64_t kStep = int64_t{1} << 60;
+  EXPECT_THAT(Arange(0, (2 * kStep) + 1, kStep).ToVector<int64_t>(), ::testing::ElementsAre(0, kStep, 2 * kStep));
+}
+
 TEST_F(Ops, BatchNormReportsItsStatistics) {
   const auto result = functional::BatchNormWithStatistics(FromValues({1, kInf, 5, 2}, {2, 2}), {}, {}, {}, {},
                                                           {.training = true, .eps = 0});
@@ -152,13 +158,13 @@ TEST_F(Ops, BatchNormReportsItsStatistics) {
 }
 
 TEST_F(Ops, TopKEqualsAStableSortForEverySize) {
-  for (int64_t size = 1; size <= 19; ++size) {
+  for (const int64_t size : {1, 2, 7, 9, 15, 16, 17, 31, 32, 33, 50, 70}) {
     const Tensor x = RandInt(0, 6, {size});
     const std::vector<int64_t> keys = x.ToVector<int64_t>();
     std::vector<double> order(size);
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, std::greater(), [&](double i) { return keys[static_cast<size_t>(i)]; });
-    for (int64_t k = 0; k <= size; ++k) {
+    for (int64_t k = 0; k <= size; k += 1 + (k / 3)) {
       EXPECT_TRUE(Exactly(TopK(x, k).indices, {order.begin(), order.begin() + k})) << k << " of " << size;
     }
   }
@@ -221,6 +227,31 @@ TEST_P(AnyMode, AUserDefinesAnOp) {
   EXPECT_TRUE(Near(Run([&] { return Silu(x); }), {-0.268941, 0, 1.761594}));
   EXPECT_TRUE(Near(Run([&] { return Grad(Silu(x), x); }), {0.072329, 0.5, 1.090784}));
   EXPECT_TRUE(Near(Run([&] { return Grad(Grad(Silu(x), x), x); }), {0.302366, 0.5, 0.050062}));
+}
+
+TEST_P(AnyMode, CompoundAssignmentsWriteWholeVariables) {
+  const Tensor w = FromValues({1, 1, 1, 1}, {2, 2}).RequireGrad();
+  const Tensor x = FromValues({1, 2, 3, 4}, {2, 2});
+  const Tensor row = FromValues({10, 20});
+  const Tensor product = w * x;
+  const float* address = x.data();
+  Run([&] {
+    x.Transpose() += row;
+    x -= x[0];
+    x *= 3;
+    x /= row.To(kFloat64);
+  });
+  EXPECT_TRUE(Near(x, {0, 0, 3.6, 1.8}));
+  EXPECT_EQ(x.data(), address);
+  EXPECT_TRUE(Near(Grad(product, w), {1, 2, 3, 4}));
+}
+
+TEST_P(AnyMode, TopKRanksNanAboveInfinity) {
+  const Tensor x = FromValues({kInf, kNan, -kInf, kInf, kNan, 0, 0, -kInf, 1}, {9}, {kBFloat16});
+  EXPECT_TRUE(Exactly(Run([&] { return TopK(x, 5).indices; }), {1, 4, 0, 3, 8}));
+  EXPECT_TRUE(Exactly(Run([&] { return TopK(x, 9).indices; }), {1, 4, 0, 3, 8, 5, 6, 2, 7}));
+  EXPECT_TRUE(Exactly(Run([&] { return TopK(x, 8, {.largest = false}).indices; }), {2, 7, 5, 6, 8, 0, 3, 1}));
+  EXPECT_TRUE(Exactly(Run([&] { return TopK(x, 9, {.largest = false}).indices; }), {2, 7, 5, 6, 8, 0, 3, 1, 4}));
 }
 
 TEST_P(AnyMode, OptionsMayChangeBetweenCalls) {

@@ -177,9 +177,13 @@ constexpr OpDef kAvgPoolBackward = {
     .infer = InferImage<&Slide::input>,
     .lower =
         [](Lowering& l) {
-          const Array shares = l.Store(l.Input(0) / Divisor(l.attributes()));
-          SumOverCoveringWindows(l, WindowOf(l.attributes()),
-                                 [&](const Tap& source, const Expr&, const Expr&) { return source.Load(shares); });
+          const Window window = WindowOf(l.attributes());
+          const Expr divisor = Divisor(l.attributes());
+          const bool is_uniform = divisor.shape().empty();
+          const Array shares = l.Store(is_uniform ? l.Input(0) : l.Input(0) / divisor);
+          SumOverCoveringWindows(l, window, [&](const Tap& source, const Expr&, const Expr&) {
+            return is_uniform ? source.Load(shares) / divisor : source.Load(shares);
+          });
         },
     .gradient = [](GradientContext& g) { g.Set(0, Apply(kAvgPool, {g.upstream()}, g.attributes)); },
     .attribute_names = kAttributeNames,

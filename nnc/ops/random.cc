@@ -142,14 +142,20 @@ Expr CheckWeights(Lowering& l) {
   return l.Store(CheckIndex(Where(valid & (positive >= l.Input(2)), 0, -1), weights.shape().back()));
 }
 
-// Sorting by these keys draws without replacement: the Gumbel-max trick.
+// As f64 in [0, 1], so that no scale of the weights overflows.
+Expr RelativeWeights(Lowering& l) {
+  return Cast(l.Input(1), kFloat64) / l.Reduce(Reduction::kMax, l.Input(1), {ClassAxis(l)});
+}
+
+// Each class finishes after an exponential time at its weight's rate, so sorting by speed draws without replacement.
 constexpr OpDef kMultinomialKeys = {
     .name = "multinomial_keys",
     .infer =
         [](Inference& inference) { AddSample(inference, kFloat64, Layout::Contiguous(inference.operand(1).shape())); },
     .lower =
         [](Lowering& l) {
-          SetSample(l, Log(Cast(l.Input(1), kFloat64)) - Log(-Log(OpenFraction(Bits(l)))) + CheckWeights(l));
+          const Expr speed = RelativeWeights(l) / -Log(OpenFraction(Bits(l)));
+          SetSample(l, Where(l.Input(1) > 0, speed, -1) + CheckWeights(l));
         },
 };
 NNC_REGISTER_OP(kMultinomialKeys);
@@ -169,10 +175,8 @@ Array RunningTotals(Lowering& l, const Expr& terms) {
 // A binary search of the running totals. They are integers, so that rounding cannot give a weight of 0 a chance.
 void LowerMultinomial(Lowering& l) {
   const int axis = ClassAxis(l);
-  const Expr weights = Cast(l.Input(1), kFloat64);
-  const int64_t classes = weights.shape().back();
-  const Expr relative = weights / l.Reduce(Reduction::kMax, weights, {axis});
-  const Array totals = RunningTotals(l, Cast(relative * Size(0x1p62 / static_cast<double>(classes)), kInt64));
+  const int64_t classes = l.Input(1).shape().back();
+  const Array totals = RunningTotals(l, Cast(RelativeWeights(l) * Size(0x1p62 / static_cast<double>(classes)), kInt64));
   const Expr total = totals.View(totals.layout.Slice(axis, classes - 1, 1));
   const Expr point = Min(Cast(Fraction(Bits(l), 53, kFloat64) * total, kInt64), total - 1);
   Expr index = CheckWeights(l);
@@ -247,7 +251,7 @@ Tensor Randn(const Dims& shape, TensorOptions options, Generator& generator, Loc
   return Sample(kNormal, 0.0, 1.0, shape, options, generator);
 }
 
-Tensor RandInt(int64_t low, int64_t high, const Dims& shape, TensorOptions options, Generator& generator,
+Tensor RandInt(int64_t low, int64_t high, const Dims& shape, RandIntOptions options, Generator& generator,
                Location where) {
   const CallSite site(where);
   int64_t range = 0;
@@ -255,7 +259,7 @@ Tensor RandInt(int64_t low, int64_t high, const Dims& shape, TensorOptions optio
       !Holds(options.dtype, high - 1)) {
     Reject(kRandInt.name, "cannot draw ", Name(options.dtype), " from [", low, ", ", high, ")");
   }
-  return Sample(kRandInt, low, high, shape, options, generator);
+  return Sample(kRandInt, low, high, shape, {options.dtype, options.device}, generator);
 }
 
 Tensor RandPerm(int64_t count, Device device, Generator& generator, Location where) {

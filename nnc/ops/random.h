@@ -51,8 +51,14 @@ Tensor Rand(const Dims& shape, TensorOptions options = {}, Generator& generator 
             Location where = Location::current());
 Tensor Randn(const Dims& shape, TensorOptions options = {}, Generator& generator = DefaultGenerator(),
              Location where = Location::current());
+
+struct RandIntOptions {
+  DType dtype = kInt64;
+  Device device = DefaultDevice();
+};
+
 // Uniform over the integers in [low, high).
-Tensor RandInt(int64_t low, int64_t high, const Dims& shape, TensorOptions options = {kInt64},
+Tensor RandInt(int64_t low, int64_t high, const Dims& shape, RandIntOptions options = {},
                Generator& generator = DefaultGenerator(), Location where = Location::current());
 // The integers in [0, count), shuffled, as i64.
 Tensor RandPerm(int64_t count, Device device = DefaultDevice(), Generator& generator = DefaultGenerator(),
