@@ -30,10 +30,12 @@ void InferFloat(Inference& inference) {
   AddReduced(inference, inference.operand(0).dtype);
 }
 
-void RequireElements(const Inference& inference) {
+// For ops that choose one of the elements.
+void AddChosen(Inference& inference, DType dtype) {
   if (ReducedCount(inference.operand(0).shape(), ListOf(inference.attributes())) == 0) {
     Fail("cannot choose from an axis of size 0");
   }
+  AddReduced(inference, dtype);
 }
 
 Expr Reduce(Lowering& l, Reduction reduction, const Expr& x) { return l.Reduce(reduction, x, ListOf(l.attributes())); }
@@ -165,11 +167,7 @@ NNC_REGISTER_OP(kAll);
 template <Reduction kReduction>
 constexpr OpDef Extreme(std::string_view name) {
   return {.name = name,
-          .infer =
-              [](Inference& inference) {
-                RequireElements(inference);
-                AddReduced(inference, inference.operand(0).dtype);
-              },
+          .infer = [](Inference& inference) { AddChosen(inference, inference.operand(0).dtype); },
           .lower = [](Lowering& l) { l.SetResult(0, Reduce(l, kReduction, l.Input(0))); },
           .gradient =
               [](GradientContext& g) {
@@ -188,11 +186,7 @@ NNC_REGISTER_OP(kAmin);
 template <Reduction kReduction>
 constexpr OpDef PositionOfExtreme(std::string_view name) {
   return {.name = name,
-          .infer =
-              [](Inference& inference) {
-                RequireElements(inference);
-                AddReduced(inference, kInt64);
-              },
+          .infer = [](Inference& inference) { AddChosen(inference, kInt64); },
           .lower =
               [](Lowering& l) {
                 const Expr& x = l.Input(0);

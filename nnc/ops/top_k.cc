@@ -99,9 +99,9 @@ class Network {
     ranks_ = l_.Store(entry.rank, index_type_, layout);
   }
 
-  Entry AtIfPresent(const Expr& place, const Expr& otherwise) const {
+  Entry AtIfPresent(const Expr& wanted, const Expr& otherwise) const {
     const Layout first = keys_.layout.Slice(axis_, 0, 1);
-    const Expr offset = Cast(Where(place < Size(length()), place, otherwise), kInt64) * Size(first.strides[axis_]);
+    const Expr offset = Cast(Where(wanted < Size(length()), wanted, otherwise), kInt64) * Size(first.strides[axis_]);
     return {LoadAt(keys_.View(first), offset), LoadAt(ranks_.View(first), offset)};
   }
 

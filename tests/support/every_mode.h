@@ -43,7 +43,7 @@ std::optional<std::string> WhyUnavailable(Device device);
 template <typename Function>
 auto InMode(const Mode& mode, Function function) {
   auto compiled = std::make_shared<Compiled<Function>>(function, CompileOptions());
-  return [mode, function, compiled](auto&&... args) mutable {
+  return [mode, function = std::move(function), compiled](auto&&... args) mutable {
     return mode.compiled ? (*compiled)(args...) : function(args...);
   };
 }
