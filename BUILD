@@ -14,5 +14,6 @@ nnc_library(
         "//nnc/core",
         "//nnc/dynamic",
         "//nnc/ops",
+        "//viz/dot",
     ],
 )

@@ -27,6 +27,7 @@
 #include "nnc/dynamic/static_graph.h"
 #include "nnc/dynamic/tensor.h"
 #include "nnc/ops/ops.h"
+#include "viz/dot/dot.h"
 // IWYU pragma: end_exports
 
 #endif  // NNC_NNC_H_

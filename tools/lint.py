@@ -17,7 +17,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 LIBRARIES = Path(os.environ["NNC_LIBRARIES"])
 PASSED = LIBRARIES.parent / "lint-passed"
-UMBRELLA = Path("nnc.h")
+UMBRELLA = Path("nnc/nnc.h")
 SYSTEM_COMPILER = "/usr/bin/g++"
 # The C++ rules are Bazel's own here, because rules_cc would be a download.
 BAZEL_WARNINGS = "-warnings=-native-cc-binary,-native-cc-library,-native-cc-test,-native-cc-toolchain,-native-sh-test"
@@ -95,7 +95,7 @@ def clang_tidy(files: list[Path], jobs: int) -> bool:
 
 def public_headers(files: list[Path], jobs: int) -> bool:
     """Each header that the umbrella header brings in must compile alone, with none of nnc's libraries in reach."""
-    headers = sorted(with_includes(filter(Path.is_file, [UMBRELLA])) & set(files))
+    headers = sorted(with_includes([UMBRELLA]) & set(files))
     command = [SYSTEM_COMPILER, "-std=c++20", "-I.", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", "-xc++"]
     return compile_each(headers, lambda file: [*command, file], output_of(SYSTEM_COMPILER, "--version"), jobs)
 

@@ -65,6 +65,25 @@ const Provenance& ProvenanceOf(const Plan& plan, const Step& step) {
   return step.origins.empty() ? kNowhere : plan.origins[step.origins.back()].provenance;
 }
 
+// Elements, by buffer and by whether they are written.
+using Traffic = std::map<std::pair<int, bool>, int64_t>;
+
+void AddTraffic(const Step& step, int64_t repeats, Traffic& traffic) {
+  if (const auto* loop = std::get_if<TileLoop>(&step.work)) {
+    for (const Step& inner : loop->body) AddTraffic(inner, repeats * loop->tiles, traffic);
+  } else if (const auto* call = std::get_if<LibraryCall>(&step.work)) {
+    ForEachInput(*call, [&](const auto& input) { traffic[{input.buffer, false}] += repeats * input.layout.count(); });
+    traffic[{call->out.buffer, true}] += repeats * call->out.layout.count();
+  } else {
+    const auto& kernel = std::get<kernel::Kernel>(step.work);
+    for (const kernel::Instruction& code : kernel.code) {
+      if (!IsAccess(code.op)) continue;
+      const int64_t elements = IsPlainAccess(code) ? Footprint(kernel, code.map) : PointCount(kernel);
+      traffic[{code.buffer, IsStore(code.op)}] += repeats * elements;
+    }
+  }
+}
+
 std::string Columns(const Cost& cost, double total_seconds) {
   const std::string gflops = cost.flops > 0 ? absl::StrFormat("%.0f", cost.flops / cost.seconds / 1e9) : "";
   return absl::StrFormat("%9.1f %5.1f %6.1f %7s", cost.seconds * 1e6, 100 * cost.seconds / total_seconds,
@@ -105,11 +124,13 @@ double ContractionFlops(const Step& step) {
 }
 
 int64_t BytesMoved(const Plan& plan, const Step& step) {
+  Traffic traffic;
+  AddTraffic(step, 1, traffic);
   int64_t bytes = 0;
-  for (const std::vector<int>& buffers : {ReadsOf(step), WritesOf(step)}) {
-    for (const int id : buffers) {
-      if (plan.buffers[id].place != runtime::Buffer::Place::kTile) bytes += plan.buffers[id].bytes();
-    }
+  for (const auto& [access, elements] : traffic) {
+    const runtime::Buffer& buffer = plan.buffers[access.first];
+    if (buffer.place != runtime::Buffer::Place::kTile)
+      bytes += std::min(buffer.bytes(), elements * SizeOf(buffer.dtype));
   }
   return bytes;
 }

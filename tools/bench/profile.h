@@ -29,7 +29,7 @@ class StepTimer : public runtime::Tap {
 
 // The arithmetic of the step's products and convolutions, with a multiply-add as two.
 double ContractionFlops(const runtime::Step& step);
-// The size of the buffers that it reads plus those that it writes, without a tile loop's scratch.
+// The bytes that it reads plus those that it writes, each counted once, and without a tile loop's scratch.
 int64_t BytesMoved(const runtime::Plan& plan, const runtime::Step& step);
 
 // A row for each step and totals by kind, or with `json` a line for each step.

@@ -90,7 +90,7 @@ void AddBenchCommand(CLI::App& app) {
       command->add_option("--seconds", settings.seconds, "How long to time each run; by default 3, or 1 with --peers");
   CLI::Option* peers = command->add_flag("--peers", flags->peers, "Compare with PyTorch and JAX at their best");
   command->add_option("--rounds", flags->rounds, "How often to alternate with the peers")
-      ->check(CLI::Range(1, 1000))
+      ->transform(WholeNumber(1, 1000))
       ->capture_default_str()
       ->needs(peers);
   command->add_flag("--profile", flags->profile, "Time each step of the compiled plan")->excludes(peers);

@@ -14,6 +14,7 @@
 namespace nnc::cli {
 
 void AddBenchCommand(CLI::App& app);
+void AddDotCommand(CLI::App& app);
 void AddTrainCommand(CLI::App& app);
 
 // For an option's transform(). By itself, CLI11 would read 010 as 8.

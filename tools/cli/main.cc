@@ -57,6 +57,7 @@ int Run(int argc, char** argv) {
   CLI::App app("Trains, draws and times neural networks.", "nnc");
   app.require_subcommand(0, 1);
   AddTrainCommand(app);
+  AddDotCommand(app);
   AddBenchCommand(app);
 
   // `bazel run` starts a program in a folder of its own.

@@ -1,0 +1,53 @@
+load("//tools:rules.bzl", "nnc_library", "nnc_test")
+
+PUBLIC_HEADERS = [
+    "dot.h",
+    "options.h",
+]
+
+nnc_library(
+    name = "dot",
+    srcs = glob(
+        [
+            "*.cc",
+            "*.h",
+        ],
+        exclude = PUBLIC_HEADERS + [
+            "*_test.cc",
+            "example_graphs.*",
+        ],
+    ),
+    hdrs = PUBLIC_HEADERS,
+    visibility = ["//visibility:public"],
+    deps = [
+        "//models/layers",
+        "//nnc/compiler",
+        "//nnc/core",
+        "//nnc/dynamic",
+        "//nnc/runtime",
+        "//nnc/symbolic",
+        "@libraries//:absl",
+    ],
+)
+
+nnc_test(
+    name = "dot_test",
+    srcs = [
+        "dot_test.cc",
+        "example_graphs.cc",
+        "example_graphs.h",
+    ],
+    data = glob(["testdata/*.dot"]) + ["@libraries//:bin/dot"],
+    env = {"GRAPHVIZ_DOT": "$(rootpath @libraries//:bin/dot)"},
+    deps = [
+        ":dot",
+        "//models/layers",
+        "//models/optim",
+        "//nnc/compiler",
+        "//nnc/dynamic",
+        "//nnc/ops",
+        "//nnc/runtime",
+        "//nnc/symbolic",
+        "@libraries//:absl",
+    ],
+)
