@@ -30,7 +30,15 @@ class Column {
   int64_t row_bytes() const { return row_bytes_; }
 
   void Gather(std::span<const int64_t> rows, std::byte* out) const {
-    for (const int64_t row : rows) out = std::copy_n(data_ + row * row_bytes_, row_bytes_, out);
+    // Shuffled rows miss every cache, so later ones are asked for while this one is copied.
+    constexpr size_t kRowsAhead = 4;
+    constexpr int64_t kLineBytes = 64;
+    const int64_t prefetched_bytes = std::min(row_bytes_, 16 * kLineBytes);
+    for (size_t i = 0; i < rows.size(); ++i) {
+      const std::byte* later = data_ + rows[std::min(i + kRowsAhead, rows.size() - 1)] * row_bytes_;
+      for (int64_t byte = 0; byte < prefetched_bytes; byte += kLineBytes) __builtin_prefetch(later + byte);
+      out = std::copy_n(data_ + rows[i] * row_bytes_, row_bytes_, out);
+    }
   }
 
   Tensor MakeBatch(std::span<const std::byte> gathered, int64_t first, int64_t count, Device device) const {
