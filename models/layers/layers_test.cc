@@ -1,6 +1,7 @@
 #include "models/layers/layers.h"
 
 #include <cmath>
+#include <thread>
 
 #include "gmock/gmock.h"
 #include "models/layers/containers.h"
@@ -94,6 +95,8 @@ TEST(Module, RefusesParametersThatNoOptimiserWouldFind) {
   hidden.Freeze();
   EXPECT_FALSE(model(Ones({3})).requires_grad());
   EXPECT_THAT(ErrorOf([] { Block()(Ones({3})); }), HasSubstr("no module lists this parameter"));
+  const auto scale = [gain = Parameter(Ones({}))](const Tensor& x) { return gain * x; };
+  EXPECT_THAT(ErrorOf([&] { return Sequential(scale); }), HasSubstr("a Parameter that it does not list"));
 
   const Module layer = Linear(2);
   const Module tied = Sequential(layer, [layer](const Tensor& x) { return Matmul(x, layer.weight()); });
@@ -141,7 +144,7 @@ TEST(Module, AStateThatDoesNotFitChangesNothing) {
   const Module layer = Linear(1);
   EXPECT_THAT(ErrorOf([&] { layer.State(); }), HasSubstr("until its first call"));
   EXPECT_THAT(ErrorOf([&] { layer.weight(); }), HasSubstr("until the module's first call"));
-  layer.LoadState({{"weight", Ones({1, 2})}, {"bias", Ones({1})}});
+  layer.LoadState({{"weight", Ones({1, 2}, {kBFloat16})}, {"bias", Ones({1})}});
   const auto error = [&](const TensorMap& state) { return ErrorOf([&] { layer.LoadState(state); }); };
   const Tensor weight = Zeros({1, 2});
   EXPECT_THAT(error({{"weight", weight}}), HasSubstr("no tensor named bias"));
@@ -168,6 +171,20 @@ TEST(Module, ACloneHasItsOwnParametersAndModes) {
   EXPECT_TRUE(Agree(clone(Ones({2})), y, 0));
   EXPECT_FALSE(clone.tensor("0.head.weight").requires_grad());
   EXPECT_TRUE(clone.tensor("0.gain").requires_grad());
+}
+
+TEST(Module, ThreadsShareOneForInference) {
+  const Module model = Sequential(Block(), BatchNorm1d(), Dropout(0.5));
+  model.Eval();
+  const Tensor x = Randn({4, 2});
+  const Tensor want = model(x).Detach();
+  std::vector<std::jthread> threads(4);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      const NoGrad no_grad;
+      for (int i = 0; i < 100; ++i) EXPECT_TRUE(Agree(model(x), want, 0));
+    });
+  }
 }
 
 TEST(FunctionalModel, HasSeveralInputsAndOutputsAndSharesLayers) {

@@ -75,6 +75,10 @@ bool IsTraining() {
 Module::Module() : Module(internal::MakeBody([](std::span<const Tensor> inputs) { return inputs; })) {}
 
 Module::Module(std::unique_ptr<internal::ModuleBody> body) : impl_(std::make_shared<Impl>(std::move(body))) {
+  const auto is_made = [](const auto& member) { return member.second->is_parameter_ && member.second->defined(); };
+  if (std::ranges::count_if(impl_->members.tensors_, is_made) < impl_->body->parameter_count) {
+    Fail("a module holds a Parameter that it does not list, which would be neither trained nor saved: see NNC_MEMBERS");
+  }
   // Backwards, so that a tied tensor ends up with its first name.
   for (const auto slots = impl_->Slots(); const auto& [path, tensor] : std::views::reverse(slots)) {
     tensor->path_ = path;

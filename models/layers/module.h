@@ -10,7 +10,7 @@
 //   Tensor y = block(x);  // Makes body.weight and body.bias, whose sizes are now known.
 //
 // Like a Tensor, a Module is a handle: copies share everything, so using one twice shares a layer. After its first call
-// any number of threads may run it in inference mode; otherwise one thread uses it at a time.
+// any number of threads may run it in inference mode under NoGrad; otherwise one thread uses it at a time.
 
 #ifndef MODELS_LAYERS_MODULE_H_
 #define MODELS_LAYERS_MODULE_H_

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "models/layers/parameter.h"
 #include "nnc/core/host_pool.h"
 #include "nnc/dynamic/tensor.h"
 
@@ -60,12 +61,16 @@ class ModuleBody {
   int arity;
   // Whether errors point at its own lines, or at those of its caller.
   bool is_user_code;
+  // How many parameters it came with, listed or not.
+  int64_t parameter_count = -parameter_copies;
 };
 
 template <typename F>
 class BodyOf final : public ModuleBody {
  public:
-  BodyOf(F function, bool is_user_code) : ModuleBody(Arity<F>(), is_user_code), function_(std::move(function)) {}
+  BodyOf(F function, bool is_user_code) : ModuleBody(Arity<F>(), is_user_code), function_(std::move(function)) {
+    parameter_count += parameter_copies;
+  }
 
   TensorList Run(std::span<const Tensor> inputs) override {
     auto result = Invoke(inputs);

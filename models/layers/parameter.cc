@@ -27,7 +27,7 @@ Tensor ModuleTensor::CopyOf(const Tensor& value) const {
   if (defined()) return value.To(device()).Clone().To(dtype());
   const bool channels_last = options_.format == MemoryFormat::kChannelsLast && value.rank() > 2;
   const Layout layout = channels_last ? Layout::ChannelsLast(value.shape()) : Layout::Contiguous(value.shape());
-  return CopyAs(value, options_.dtype.value_or(value.dtype()), layout.order());
+  return CopyAs(value, options_.dtype.value_or(ComputeType(value.dtype())), layout.order());
 }
 
 bool AreTied(const Tensor& a, const Tensor& b) {

@@ -15,6 +15,7 @@
 #ifndef MODELS_LAYERS_PARAMETER_H_
 #define MODELS_LAYERS_PARAMETER_H_
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <utility>
@@ -24,6 +25,11 @@
 #include "nnc/dynamic/tensor.h"
 
 namespace nnc {
+
+namespace internal {
+// Copying a struct into a Module counts its parameters, which shows up one that it forgot to list.
+inline constinit thread_local int64_t parameter_copies = 0;
+}  // namespace internal
 
 struct ModuleTensorOptions {
   std::optional<DType> dtype;  // By default f64 for an input of f64, and otherwise f32.
@@ -70,6 +76,8 @@ class Parameter : public ModuleTensor {
   explicit Parameter(const ModuleTensorOptions& options) : ModuleTensor(true, options) {}
   // Shares the tensor, so two parameters made from one are tied.
   Parameter(Tensor tensor) : Parameter() { Adopt(std::move(tensor)); }
+  Parameter(const Parameter& other) : ModuleTensor(other) { internal::parameter_copies += defined() ? 1 : 0; }
+  Parameter& operator=(const Parameter&) = default;
 };
 
 class Buffer : public ModuleTensor {
