@@ -1,5 +1,7 @@
 #include "models/train/run_folder.h"
 
+#include <sys/file.h>
+
 #include <cerrno>
 #include <system_error>
 #include <utility>
@@ -39,10 +41,13 @@ RunFolder RunFolder::New(const fs::path& parent, std::string_view name) {
 
 RunFolder::RunFolder(fs::path folder, bool made_folder) : folder_(std::move(folder)), made_folder_(made_folder) {
   std::error_code error;
-  const bool has_weights = fs::exists(fs::symlink_status(weights_path(), error));
-  if (!has_weights) log_.reset(std::fopen(log_path().c_str(), "wxe"));
-  if (log_ != nullptr) return;
-  if (!has_weights && errno != EEXIST) FailToWrite(folder_);
+  if (!fs::exists(fs::symlink_status(weights_path(), error))) {
+    log_.reset(std::fopen(log_path().c_str(), "ae"));
+    if (log_ == nullptr) FailToWrite(folder_);
+    // Some network file systems have no locks, which is no reason to refuse.
+    const bool in_use = flock(fileno(log_.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    if (!in_use && fs::is_empty(log_path(), error)) return;
+  }
   io::FailInFile(folder_.string(), "holds another run, which would be overwritten; choose another folder");
 }
 

@@ -11,7 +11,8 @@
 
 namespace nnc {
 
-// Creating the log is what claims a folder, so two runs never share one, even if they start together.
+// A run claims its folder by locking the log, so two never share one, even if they start together. A run that was
+// stopped before it logged anything does not count.
 class RunFolder {
  public:
   // Makes the folder if need be. Fails if it cannot be written, or holds another run.

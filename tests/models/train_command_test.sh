@@ -74,13 +74,17 @@ refuses "cnn cannot take images of 2x2" train --data data
 fresh_data && touch file
 refuses "file/run: cannot write here" train --data data --out file/run
 refuses "file: cannot write here" train --data data --out file
+mkdir mine
+(flock 9 && refuses "mine: holds another run" train --data data --out mine) 9>mine/metrics.jsonl
 
-# Every model trains, on every device and under `bazel run`, and no run overwrites another.
+# A folder whose run was stopped at once is free, and a finished run's is not.
 "$nnc" train resnet20 --data data --epochs 1 --out mine >out
 grep -q '^Saved mine/model.safetensors$' out || fail "$(cat out)"
 cp mine/model.safetensors kept
 refuses "mine: holds another run" train mlp --data data --out mine
 cmp kept mine/model.safetensors
+
+# Under `bazel run`, paths are the caller's.
 BUILD_WORKING_DIRECTORY=$PWD env -C mine "$nnc" train mlp --data data --device reference --threads 1 >out
 [[ -s runs/mlp-1/model.safetensors && $(grep -c '^epoch' out) == 3 ]] || fail "$(cat out)"
 grep -q $'[\r\e]' out && fail "a progress bar was written to a file"

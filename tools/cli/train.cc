@@ -107,8 +107,9 @@ void Train(const TrainFlags& flags) {
                           .device = flags.device,
                           .normalization = Normalization::Of(data.train.x)};
   if (!flags.json) {
-    PrintLine(absl::StrFormat("Training %s on %d images from %s, and testing on %d.", flags.model, data.train.size(),
-                              flags.data.value_or("the Fashion-MNIST sample"), data.test.size()));
+    PrintLine(
+        absl::StrFormat("Training %s on %s", flags.model, flags.data.value_or("the built-in Fashion-MNIST sample")));
+    PrintLine(absl::StrFormat("%d images to train on, %d to test on", data.train.size(), data.test.size()));
   }
   if (!flags.json && isatty(STDOUT_FILENO) != 0) {
     options.on_progress = [&](const Progress& progress) {
