@@ -139,6 +139,8 @@ TEST(Options, AreChecked) {
   EXPECT_THAT(ErrorOf([&] { Adam({Ones({1})}); }), HasSubstr("RequireGrad"));
   EXPECT_THAT(ErrorOf([&] { CosineSchedule(0); }), HasSubstr("at least 1"));
   Adam optimizer({w});
+  EXPECT_THAT(ErrorOf([&] { optimizer.options(1); }), HasSubstr("no group 1"));
+  EXPECT_THAT(ErrorOf([&] { optimizer.Minimize((w * 2).Detach()); }), HasSubstr("has no history"));
   optimizer.options().lr = kNan;
   EXPECT_THAT(ErrorOf([&] { optimizer.Minimize(w * 2); }), HasSubstr("adam: lr"));
   EXPECT_TRUE(Exactly(w, {1}));

@@ -132,7 +132,11 @@ class Optimizer {
 template <typename Options>
 class OptimizerWith : public Optimizer {
  public:
-  Options& options(int group = 0) { return options_.at(group); }
+  Options& options(int group = 0, Location where = Location::current()) {
+    if (group < 0 || group >= std::ssize(options_))
+      throw Error("optimizer: there is no group " + std::to_string(group), where);
+    return options_[group];
+  }
 
   // The group takes its parameters away from earlier ones. Returns its options, which start as the first group's.
   Options& AddGroup(ParameterSet parameters, Location where = Location::current()) {
