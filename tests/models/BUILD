@@ -18,6 +18,12 @@ nnc_test(
     ],
 )
 
+nnc_test(
+    name = "allocation_test",
+    env = SHARED_CORES,
+    deps = ["//:nnc"],
+)
+
 sh_test(
     name = "train_command_test",
     srcs = ["train_command_test.sh"],
