@@ -1,6 +1,7 @@
 #include "nnc/cpu/jit/jit.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cmath>
 #include <cstdlib>
@@ -10,6 +11,8 @@
 #include <vector>
 
 #include "gtest/gtest.h"
+#include "nnc/cpu/jit/ir.h"
+#include "nnc/cpu/jit/machine.h"
 #include "nnc/kernel/evaluator.h"
 
 namespace nnc::cpu {
@@ -79,16 +82,35 @@ TEST(Jit, BufferIdsAndOriginsDoNotCount) {
 }
 
 TEST(Jit, ThreadsCompileAtOnce) {
-  std::vector<std::jthread> threads;
+  std::array<std::jthread, 4> threads;
   for (int thread = 0; thread < 4; ++thread) {
-    threads.emplace_back([thread] {
+    threads[thread] = std::jthread([thread] {
       std::vector<Kernel> kernels(12);
-      std::vector<const Kernel*> pointers;
-      for (Kernel& kernel : kernels) pointers.push_back(&(kernel = Scale(3, 20 + thread + std::ssize(pointers), 7)));
+      std::vector<const Kernel*> pointers(kernels.size());
+      for (int i = 0; i < std::ssize(kernels); ++i) {
+        kernels[i] = Scale(3, 20 + thread + i, 7);
+        pointers[i] = &kernels[i];
+      }
       const std::vector<CompiledKernel> compiled = CompileKernels(pointers, {.threads = 3});
       for (size_t i = 0; i < kernels.size(); ++i) ExpectLikeEvaluator(kernels[i], compiled[i]);
     });
   }
+}
+
+TEST(Jit, CodeIsFreedWithItsLastOwner) {
+  jit::MachineCode code = jit::Generate(1, [](int, const std::string& name, LLVMModuleRef module) {
+    jit::Function function(module, name, {jit::Function::Parameter::kAddress});
+    Store(function.parameter(0), function.Constant(42));
+  });
+  int64_t answer = 0;
+  reinterpret_cast<void (*)(int64_t*)>(code.functions[0])(&answer);
+  EXPECT_EQ(answer, 42);
+  auto* address = static_cast<std::byte*>(code.functions[0]);
+  std::byte* page = address - (reinterpret_cast<uintptr_t>(address) % getpagesize());
+  const auto is_mapped = [&] { return msync(page, 1, MS_ASYNC) == 0; };
+  EXPECT_TRUE(is_mapped());
+  code.owner.reset();
+  EXPECT_FALSE(is_mapped());
 }
 
 TEST(Jit, TransposesInBlocks) {

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstring>
 #include <deque>
+#include <functional>
 #include <numeric>
 #include <random>
 #include <vector>
@@ -105,14 +106,14 @@ class Generator {
   }
 
   // Dense but for gaps, in any order and direction. Axes that `steps` leaves out get a stride of 0.
-  IndexMap RandomMap(const std::vector<bool>& steps) {
+  IndexMap RandomMap(const std::function<bool(const kernel::Axis&)>& steps) {
     std::vector<int> order(axes_.size());
     std::iota(order.rbegin(), order.rend(), 0);
     if (OneIn(4)) std::ranges::shuffle(order, random_);
     IndexMap map{OneIn(4) ? Below(5) : 0, std::vector<int64_t>(axes_.size())};
     int64_t stride = 1;
     for (const int axis : order) {
-      if (!steps[axis]) continue;
+      if (!steps(axes_[axis])) continue;
       if (OneIn(8)) stride *= 2 + Below(2);
       map.strides[axis] = OneIn(16) ? -stride : stride;
       if (map.strides[axis] < 0) map.offset += stride * (axes_[axis].extent - 1);
@@ -122,15 +123,11 @@ class Generator {
   }
 
   IndexMap MapWithBroadcasts() {
-    std::vector<bool> steps;
-    for (size_t axis = 0; axis < axes_.size(); ++axis) steps.push_back(!OneIn(4));
-    return RandomMap(steps);
+    return RandomMap([&](const kernel::Axis&) { return !OneIn(4); });
   }
 
   IndexMap StoreMap(bool along_inner_axes) {
-    std::vector<bool> steps;
-    for (const kernel::Axis& axis : axes_) steps.push_back(along_inner_axes || !axis.inner);
-    return RandomMap(steps);
+    return RandomMap([&](const kernel::Axis& axis) { return along_inner_axes || !axis.inner; });
   }
 
   int64_t End(const IndexMap& map) const {
