@@ -248,6 +248,14 @@ Value Load(Value address, DType dtype, int lanes, Value mask) {
   return PureCall(LLVMGlobalGetValueType(callee), callee, {address, MaskOrAll(mask, function, lanes), zeros});
 }
 
+void Prefetch(Value address) {
+  Function& function = *address.function;
+  const auto flag = [&](int value) { return function.Constant(Number(value).To(kInt32)); };
+  LLVMValueRef callee = Declare(function, "llvm.prefetch", {LLVMTypeOf(address.raw)});
+  // For reading, into every cache, as data.
+  PureCall(LLVMGlobalGetValueType(callee), callee, {address, flag(0), flag(3), flag(1)});
+}
+
 void Store(Value address, Value value, Value mask) {
   Function& function = *address.function;
   if (value.dtype == kBool) value = Convert(value, kUInt8);

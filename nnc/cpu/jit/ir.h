@@ -153,6 +153,8 @@ Value LoadAddress(Value address);
 // Consecutive elements, or one for each of a vector of addresses. Lanes that `mask` leaves out are 0 and touch nothing.
 Value Load(Value address, DType dtype, int lanes = 1, Value mask = {});
 void Store(Value address, Value value, Value mask = {});
+// Any address will do.
+void Prefetch(Value address);
 
 }  // namespace nnc::cpu::jit
 

@@ -90,12 +90,20 @@ Access PointPrinter::AccessOf(Id id, const Point& point, Value offsets) const {
   return {dtype, source_.schedule.lanes, address, LaneStride(id), offsets, ActiveLanes(point)};
 }
 
+bool PointPrinter::Streams(Id id) const {
+  const kernel::Instruction& load = source_.kernel.code[id];
+  const auto steps = [&](int axis) { return load.map.strides[axis] != 0; };
+  return load.args[0] == kernel::kNone && LaneStride(id).Is(1) && std::ranges::any_of(source_.schedule.inner, steps);
+}
+
 Value PointPrinter::PrintLoad(Id id, const Point& point, Value offsets, Value mask) const {
   const Schedule& schedule = source_.schedule;
   const int axis = schedule.block_axis;
   if (axis < 0 || point.coordinates[axis].points == 1 ||
       !ReadsAcross(source_.kernel.code[id], schedule.vector_axis, axis)) {
-    return Read(AccessOf(id, point, offsets), mask);
+    const Access access = AccessOf(id, point, offsets);
+    if (schedule.prefetch_bytes > 0 && Streams(id)) Prefetch(Advance(access.address, kUInt8, schedule.prefetch_bytes));
+    return Read(access, mask);
   }
   Point corner{point.coordinates};
   const auto column = static_cast<int>(std::exchange(corner.coordinates[axis].delta, 0));

@@ -53,6 +53,8 @@ class PointPrinter {
   Value ActiveLanes(const Point& point) const;
   Value Index(kernel::Id id, const Point& point) const;
   Access AccessOf(kernel::Id id, const Point& point, Value offsets) const;
+  // Whether the load is contiguous and moves on in the inner loops.
+  bool Streams(kernel::Id id) const;
   Value PrintLoad(kernel::Id id, const Point& point, Value offsets, Value mask) const;
   Value CheckIndex(kernel::Id id, const Point& point, Value index, Value limit) const;
 

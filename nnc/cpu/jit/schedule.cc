@@ -171,6 +171,9 @@ class Scheduler {
       // The more columns side by side, the fewer passes over the rows.
       int64_t copies = std::min<int64_t>(specialize_ ? vectors : kChains, unit_.registers / 2 / accumulator_registers_);
       while (copies > 1 && !TryUnroll(axis, copies)) copies = DivideUp(copies, 2);
+      // Their long bodies keep few loads in flight: from main memory, prefetching doubles their speed. If there are
+      // more columns to come, it fetches the next ones.
+      if (!specialize_ || PointCount(kernel_) > 4 * kSmallTask) schedule_.prefetch_bytes = NeedsLoop(axis) ? 512 : 2048;
     }
   }
 
@@ -235,7 +238,7 @@ int64_t TaskCount(const Kernel& kernel, const Schedule& schedule) {
 std::string ToString(const Schedule& schedule) {
   return absl::StrCat("axis ", schedule.vector_axis, " by ", schedule.lanes, ", blocks along ", schedule.block_axis,
                       ", unroll ", absl::StrJoin(schedule.unroll, " "), ", order ", absl::StrJoin(schedule.outer, " "),
-                      ", ", schedule.task_loops, " in tasks");
+                      ", ", schedule.task_loops, " in tasks, prefetch ", schedule.prefetch_bytes, ";");
 }
 
 }  // namespace nnc::cpu::jit

@@ -32,6 +32,8 @@ struct Schedule {
   std::vector<int> inner;
   // A task is one turn of each of the first so many outer loops.
   int task_loops = 0;
+  // How far ahead of the contiguous loads in inner loops to prefetch, or 0.
+  int prefetch_bytes = 0;
 };
 
 // Whether the instruction is a plain load that is contiguous along `block_axis` and not along `vector_axis`.
