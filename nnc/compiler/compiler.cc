@@ -35,6 +35,7 @@ void Inline(Job& job) {
 constexpr auto kPasses = std::to_array<Pass>({
     {"lower", false, [](Job& job) { job.plan = Lower(job.graph, job.backend); }},
     {"layout", false, [](Job& job) { FitLibraryLayouts(job.plan); }},
+    {"transpose", true, [](Job& job) { SeparateTransposes(job.plan); }},
     {"simplify", true, [](Job& job) { Simplify(job.plan); }},
     {"inline", true, Inline},
     {"split", true, [](Job& job) { SplitReductions(job.plan, job.backend, job.options); }},

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "gtest/gtest.h"
+#include "nnc/compiler/cost.h"
 #include "nnc/dynamic/autograd.h"
 #include "nnc/dynamic/backends.h"
 #include "nnc/dynamic/basic_ops.h"
@@ -91,6 +92,22 @@ TEST(Layout, MovesAConvolutionsOperandsToChannelsLastOnce) {
     return kernel != nullptr && kernel->code.size() == 2 && kernel->code[0].op == kernel::Op::kLoad;
   };
   EXPECT_EQ(std::ranges::count_if(plan.steps, is_transposing), 2) << ToString(plan);
+}
+
+TEST(Layout, TransposesAroundFlattenInKernelsOfTheirOwn) {
+  const Plan plan = PlanOf({{16, 14, 14, 64}, {16, 3136}}, [](const Tensors& in) -> Tensors {
+    const Tensor y = functional::MaxPool2d(Relu(in[0].Permute({0, 3, 1, 2})), 2).Flatten(1);
+    const NoGrad no_grad;
+    return {y, Grad(y, in[0], in[1])};
+  });
+  int transposes = 0;
+  for (const runtime::Step& step : plan.steps) {
+    const auto& kernel = std::get<kernel::Kernel>(step.work);
+    if (std::ranges::none_of(kernel.code, [&](const auto& code) { return IsTransposed(kernel, code); })) continue;
+    EXPECT_EQ(kernel.code.size(), 2) << ToString(plan);
+    ++transposes;
+  }
+  EXPECT_EQ(transposes, 2) << ToString(plan);
 }
 
 TEST(Fusion, MakesOneKernelOfAFormulaAndItsGradient) {

@@ -2,6 +2,7 @@
 #include <optional>
 #include <utility>
 
+#include "nnc/compiler/cost.h"
 #include "nnc/compiler/dataflow.h"
 #include "nnc/compiler/passes.h"
 #include "nnc/compiler/substitute.h"
@@ -12,24 +13,6 @@ namespace {
 using kernel::Kernel;
 using runtime::Plan;
 using runtime::Step;
-
-// Costs are in arithmetic instructions on one element. Moving a float past the caches takes about as long as eight.
-constexpr double kCostPerByte = 2;
-constexpr double kStridedAccessPenalty = 4;
-constexpr double kCostPerStep = 4096;
-
-double EstimateCost(const Kernel& kernel) {
-  const auto points = static_cast<double>(PointCount(kernel));
-  double cost = kCostPerStep;
-  for (const kernel::Instruction& code : kernel.code) {
-    cost += Cost(code) * points;
-    if (!IsAccess(code.op)) continue;
-    const bool is_strided = !kernel.axes.empty() && code.map.strides.back() > 1;
-    const double elements = IsPlainAccess(code) ? static_cast<double>(Footprint(kernel, code.map)) : points;
-    cost += elements * SizeOf(code.dtype) * kCostPerByte + (is_strided ? points * kStridedAccessPenalty : 0);
-  }
-  return cost;
-}
 
 class Inliner {
  public:

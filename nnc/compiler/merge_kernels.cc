@@ -2,6 +2,7 @@
 #include <optional>
 #include <utility>
 
+#include "nnc/compiler/cost.h"
 #include "nnc/compiler/dataflow.h"
 #include "nnc/compiler/join.h"
 #include "nnc/compiler/passes.h"
@@ -25,6 +26,12 @@ bool Streams(const Kernel& kernel, int buffer) {
   return std::ranges::any_of(kernel.code, [&](const kernel::Instruction& code) {
     return code.buffer == buffer && IsPlainAccess(code) && Footprint(kernel, code.map) == PointCount(kernel);
   });
+}
+
+// One order of axes may not suit both parts.
+bool TransposesMore(const Kernel& joined, const Kernel& first, const Kernel& second) {
+  return std::ranges::any_of(joined.code, [&](const auto& code) { return IsTransposed(joined, code); }) &&
+         EstimateCost(joined) > EstimateCost(first) + EstimateCost(second);
 }
 
 class Merger {
@@ -86,7 +93,8 @@ class Merger {
       return false;
     }
     std::optional<Kernel> joined = Join(*KernelOf(from), *KernelOf(into), link, plan_.buffers);
-    if (!joined || !order_.TryMerge(first, second)) return false;
+    if (!joined || TransposesMore(*joined, *KernelOf(from), *KernelOf(into))) return false;
+    if (!order_.TryMerge(first, second)) return false;
     into.work = *std::move(joined);
     into.commits |= from.commits;
     Absorb(plan_, into, from, runtime::Receipt::Fate::kFused);

@@ -15,6 +15,10 @@ runtime::Plan Lower(const symbolic::Graph& graph, const runtime::Backend& backen
 // Copies the arrays of library calls into the layouts that LibraryCall promises, channels-last for convolutions.
 void FitLibraryLayouts(runtime::Plan& plan);
 
+// Gives each load that runs across its kernel's vectors a copy of its own, which transposes whole blocks. Inlining
+// takes back those that do not pay.
+void SeparateTransposes(runtime::Plan& plan);
+
 // Drops steps that repeat an earlier one or feed nothing. Constants are folded by kernel::Builder, whenever a kernel is
 // made, and spread by inlining.
 void Simplify(runtime::Plan& plan);
