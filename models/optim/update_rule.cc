@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 
@@ -31,9 +32,9 @@ command::Expr FlushSubnormal(const command::Expr& moment) {
 }
 
 void ApplyUpdate(const command::OpDef& op, const OperandList& operands, const command::Attributes& attributes) {
-  const Results results = ApplyAll(op, operands, attributes);
+  Results results = ApplyAll(op, operands, attributes);
   const int first = operands.size() - results.size();
-  for (int i = 0; i < results.size(); ++i) operands[first + i].CopyFrom(results[i]);
+  for (int i = 0; i < results.size(); ++i) operands[first + i].CopyFrom(std::move(results[i]));
 }
 
 }  // namespace nnc::internal

@@ -105,6 +105,22 @@ TEST(Compile, SwapsStateInPlace) {
   EXPECT_EQ(a.data(), address);
 }
 
+TEST(Compile, ATemporaryThatWasWrittenSomewhereStaysItsOwnTensor) {
+  const Tensor a = Zeros({1});
+  const Tensor b = Zeros({1});
+  const Tensor kept = Compile([&] {
+    const Operand temporary = Ones({1}) + 1;
+    a.CopyFrom(temporary);
+    b.CopyFrom(temporary);
+    return Tensor(temporary);
+  })();
+  const float* address = a.data();
+  kept += 10;
+  a += 1;
+  EXPECT_TRUE(Exactly(Cat({a, b, kept}), {3, 2, 12}));
+  EXPECT_EQ(a.data(), address);
+}
+
 TEST(Compile, WritesPartOfLargeStateWithoutCopyingIt) {
   const Tensor cache = Zeros({1000, 64});
   auto step = Compile([&](const Tensor& row) { cache[7].CopyFrom(row * 2); });

@@ -206,6 +206,7 @@ class Operand : public Tensor {
   }
 
   Location where() const { return where_; }
+  bool is_temporary() const { return owns_; }
 
  private:
   Location where_;

@@ -97,6 +97,22 @@ void Replace(const Tensor& target, const Tensor& source) {
   ApplyInto(target, source.is_number() ? kFull : kCopy, operands, DTypeAnd(target.dtype(), dims), target.layout());
 }
 
+// Inside a trace, a temporary that lies like the target can simply become its value, with no copy to record and fuse.
+bool TryAdopt(const Tensor& target, const Operand& source) {
+  if (current_trace == nullptr || !source.is_temporary() || source.is_number()) return false;
+  const View& view = View::Of(source);
+  Value& value = view.value();
+  const std::array<const View*, 2> operands = {&View::Of(target), &view};
+  if (value.state != Value::State::kTraced || value.trace != current_trace || !view.is_only_handle() ||
+      value.release_hooks || NeedsTape(operands) || value.dtype != target.dtype() || value.device != target.device() ||
+      value.layout.count() != target.count() || !SameElements(view.type.layout, target.layout())) {
+    return false;
+  }
+  current_trace->Write(View::VariableOf(target), view.variable->cell->value);
+  view.variable->cell->keeps_address = false;
+  return true;
+}
+
 // The source with the target's shape and device, where the write cannot change it.
 Tensor Prepare(const Tensor& target, Tensor source) {
   if (source.is_number()) {
@@ -155,6 +171,7 @@ const Tensor& Tensor::CopyFrom(const Operand& source) const {
                       ToString(layout().strides), "); Clone it first"));
   }
   const bool covers = count() == value.layout.count();
+  if (covers && internal::TryAdopt(*this, source)) return *this;
   const Tensor prepared = internal::Prepare(*this, source);
   if (count() == 0) return *this;
   if (covers) {

@@ -49,6 +49,10 @@ struct View : Counted<View> {
 
   Value& value() const { return *variable->cell->value; }
   Slot* slot() const { return variable ? variable->slot() : nullptr; }
+  // Whether nothing else can see these elements.
+  bool is_only_handle() const {
+    return !is_shared() && !variable->is_shared() && !variable->cell->is_shared() && !value().is_shared();
+  }
   // The first element of a ready value.
   std::byte* address() const { return value().bytes.data() + type.layout.offset * SizeOf(type.dtype); }
 

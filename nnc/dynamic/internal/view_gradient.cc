@@ -55,10 +55,8 @@ Tensor ViewOfGradient(const Tensor& total, const Layout& whole, const Layout& vi
 }
 
 Tensor Exclusive(Tensor total, const Layout& whole) {
-  const View& view = View::Of(total);
-  const bool is_shared =
-      view.is_shared() || view.variable->is_shared() || view.variable->cell->is_shared() || view.value().is_shared();
-  return !is_shared && LiesLike(total, whole) ? std::move(total) : CopyAs(total, total.dtype(), whole.order());
+  return View::Of(total).is_only_handle() && LiesLike(total, whole) ? std::move(total)
+                                                                    : CopyAs(total, total.dtype(), whole.order());
 }
 
 }  // namespace nnc::internal
