@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace nnc::kernel {
 namespace {
@@ -21,11 +22,21 @@ double StepSize(const Kernel& kernel, int axis) {
   return total_weight == 0 ? HUGE_VAL : sum / total_weight;
 }
 
-bool JoinsNext(const Kernel& kernel, int axis) {
-  const Axis& next = kernel.axes[axis + 1];
-  return kernel.axes[axis].inner == next.inner && std::ranges::all_of(kernel.code, [&](const Instruction& code) {
-           return !HasMap(code.op) || code.map.strides[axis] == code.map.strides[axis + 1] * next.extent;
-         });
+// Joins `minor` with an axis that every map steps through just beyond it, if there is one, which is left with extent 1.
+bool JoinWithMajor(Kernel& kernel, int minor) {
+  Axis& ours = kernel.axes[minor];
+  for (int major = 0; major < std::ssize(kernel.axes) && ours.extent > 1; ++major) {
+    Axis& theirs = kernel.axes[major];
+    const auto continues = [&](const Instruction& code) {
+      return !HasMap(code.op) || code.map.strides[major] == code.map.strides[minor] * ours.extent;
+    };
+    if (major != minor && theirs.extent > 1 && theirs.inner == ours.inner &&
+        std::ranges::all_of(kernel.code, continues)) {
+      ours.extent *= std::exchange(theirs.extent, 1);
+      return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace
@@ -52,6 +63,10 @@ void ReorderAxes(Kernel& kernel, const std::vector<int>& order) {
 }
 
 void SimplifyAxes(Kernel& kernel) {
+  for (int axis = 0; axis < std::ssize(kernel.axes); ++axis) {
+    while (JoinWithMajor(kernel, axis)) {
+    }
+  }
   std::vector<int> order;
   std::vector<double> step_sizes;
   for (int axis = 0; axis < std::ssize(kernel.axes); ++axis) {
@@ -59,18 +74,6 @@ void SimplifyAxes(Kernel& kernel) {
     if (kernel.axes[axis].extent > 1) order.push_back(axis);
   }
   std::ranges::stable_sort(order, [&](int a, int b) { return step_sizes[a] > step_sizes[b]; });
-  ReorderAxes(kernel, order);
-
-  order.clear();
-  for (int axis = 0; axis < std::ssize(kernel.axes); ++axis) {
-    if (axis + 1 < std::ssize(kernel.axes) && JoinsNext(kernel, axis)) continue;
-    order.push_back(axis);
-  }
-  int first = 0;
-  for (const int last : order) {
-    for (; first < last; ++first) kernel.axes[last].extent *= kernel.axes[first].extent;
-    first = last + 1;
-  }
   ReorderAxes(kernel, order);
 }
 
