@@ -64,11 +64,11 @@ class CompareTest : public testing::Test {
 };
 
 TEST_F(CompareTest, InterleavesComparesMediansAndDropsOnlyClearLosers) {
-  const Comparison result =
-      Run({1, 50, 2}, {Scripted("a", {10, 10, 10}), Scripted("b", {30}), Scripted("c", {12, 8, 8})});
-  EXPECT_EQ(order_, "NabcNacNac");
+  const Comparison result = Run({1, 50, 2}, {Scripted("a", {10, 10, 10}), Scripted("b", {30}),
+                                             Scripted("c", {16, 8, 8}), Scripted("d", {15, 15})});
+  EXPECT_EQ(order_, "NabcdNacdNac");
   EXPECT_THAT(result.problems, IsEmpty());
-  ASSERT_EQ(result.peers.size(), 3);
+  ASSERT_EQ(result.peers.size(), 4);
   EXPECT_EQ(result.peers[0].name, "c");
   EXPECT_EQ(result.peers[0].result.first_step_s, 9);
   EXPECT_EQ(result.speedup(), 4);
@@ -76,7 +76,7 @@ TEST_F(CompareTest, InterleavesComparesMediansAndDropsOnlyClearLosers) {
   const std::vector<Comparison> both = {result, Run({1, 1, 1}, {Scripted("a", {1, 1, 1})})};
   EXPECT_DOUBLE_EQ(GeometricMean(both).value(), 2);
   EXPECT_THAT(SummaryTable(both), AllOf(HasSubstr("4.00x"), HasSubstr("2.00x")));
-  EXPECT_THAT(SummaryJson(both), AllOf(HasSubstr(R"("speedup":4.0)"), HasSubstr(R"("rounds_ms":[12.0,8.0,8.0])")));
+  EXPECT_THAT(SummaryJson(both), AllOf(HasSubstr(R"("speedup":4.0)"), HasSubstr(R"("rounds_ms":[16.0,8.0,8.0])")));
 }
 
 TEST_F(CompareTest, ReportsAPeerThatFails) {

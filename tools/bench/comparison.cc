@@ -13,10 +13,12 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr double kClearlyBehind = 1.3;
+// One round may be unlucky, and dropping the best peer would flatter nnc.
+constexpr double kBehindAfterOneRound = 1.7;
+constexpr double kBehindAfterSeveral = 1.2;
 // Each side draws its own weights and data, so losses agree only roughly.
 constexpr double kFirstLossFactor = 1.2;
-constexpr double kLossDropFactor = 3;
+constexpr double kLossDropFactor = 2;
 
 struct Entrant {
   const Contender* contender;
@@ -84,8 +86,9 @@ Comparison Compare(const std::string& workload, const Contender& ours, std::span
     for (const Entrant& rival : rivals) {
       if (rival.running) best_ms = std::min(best_ms, rival.standing.result.step_ms);
     }
+    const double limit_ms = best_ms * (round == 0 ? kBehindAfterOneRound : kBehindAfterSeveral);
     for (Entrant& rival : rivals) {
-      rival.running = rival.running && std::ranges::min(rival.standing.rounds_ms) <= best_ms * kClearlyBehind;
+      rival.running = rival.running && std::ranges::min(rival.standing.rounds_ms) <= limit_ms;
     }
   }
 

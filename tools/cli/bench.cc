@@ -21,7 +21,7 @@ constexpr double kSecondsBesidePeers = 1;
 struct BenchFlags {
   std::vector<std::string> workloads = bench::WorkloadNames();
   bench::Settings settings;
-  int rounds = 5;
+  int rounds = 4;
   bool peers = false;
   bool profile = false;
   bool plan = false;
