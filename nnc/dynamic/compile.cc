@@ -51,6 +51,7 @@ class PlanCache::Impl {
     body(context);
     trace_.Seal();
     trace_.FindOutputs();
+    trace_.TrimInputs();
 
     symbolic::Graph& graph = trace_.graph();
     internal::Runner& runner = FindPlan(graph).runner;

@@ -78,6 +78,17 @@ TEST(Compile, FollowsShapesStridesAndAliasing) {
   EXPECT_TRUE(Exactly(step(both, both), {6, 8}));
 }
 
+TEST(Compile, RunsEverySliceOfADataSetOnOnePlan) {
+  const Tensor data = Arange(12.0).View({6, 2});
+  const Tensor sums = Zeros({2, 2});
+  auto step = Compile([&](const Tensor& batch) { sums[1].CopyFrom(batch[0] + batch[1]); });
+  for (int row = 0; row < 5; ++row) {
+    step(data.Narrow(0, row, 2));
+    EXPECT_TRUE(Exactly(sums, {0, 0, 4.0 * row + 2, 4.0 * row + 4}));
+  }
+  EXPECT_EQ(step.compilations(), 1);
+}
+
 TEST(Compile, GivesValuesToEveryTensorThatOutlivesTheCall) {
   Tensor h = FromValues({1});
   std::vector<Tensor> log;

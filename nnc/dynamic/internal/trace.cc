@@ -112,6 +112,42 @@ void Trace::FindOutputs() {
   }
 }
 
+void Trace::TrimInputs() {
+  struct Stretch {
+    int64_t begin = kMaxElements;
+    int64_t end = 0;
+    const Layout* widest = nullptr;
+  };
+  PooledVector<Stretch> read(graph_.values.size());
+  for (const symbolic::Node& node : graph_.nodes) {
+    for (const symbolic::Operand& operand : graph_.OperandsOf(node)) {
+      const symbolic::Value& value = graph_.values[operand.value];
+      if (!value.is_input()) continue;
+      const bool is_updated = node.op->updates_first_operand && &operand == graph_.OperandsOf(node).data();
+      const Layout& view = is_updated ? value.layout : operand.type.layout;
+      Stretch& stretch = read[operand.value];
+      if (stretch.widest == nullptr || view.count() > stretch.widest->count()) stretch.widest = &view;
+      stretch.begin = std::min(stretch.begin, view.offset);
+      stretch.end = std::max(stretch.end, view.offset + view.span());
+    }
+  }
+  for (Input& input : inputs_) {
+    Stretch& stretch = read[input.symbol];
+    Layout& layout = graph_.values[input.symbol].layout;
+    const int64_t length = stretch.end - stretch.begin;
+    if (input.is_written || length <= 0 || length >= layout.count()) {
+      stretch.begin = 0;
+      continue;
+    }
+    const bool keeps_shape = stretch.widest->count() == length && stretch.widest->is_dense();
+    layout = keeps_shape ? Layout{stretch.widest->shape, stretch.widest->strides} : Layout::Contiguous({length});
+    input.offset = stretch.begin;
+  }
+  for (symbolic::Operand& operand : graph_.operands) {
+    if (graph_.values[operand.value].is_input()) operand.type.layout.offset -= read[operand.value].begin;
+  }
+}
+
 void Trace::MakeReady(Value& placeholder) {
   Forget(placeholder.symbol);
   placeholder.state = Value::State::kReady;
@@ -124,7 +160,7 @@ void Trace::Run(Runner& runner, std::span<const int64_t> numbers, runtime::Tap* 
   extents.reserve(inputs_.size());
   for (const Input& input : inputs_) {
     const Bytes& bytes = input.value->bytes;
-    arguments.push_back(bytes.data());
+    arguments.push_back(bytes.data() + input.offset * SizeOf(input.value->dtype));
     extents.push_back({bytes.data(), bytes.size(), input.is_written, bytes.is_exposed()});
     // The written cell's new value takes over the memory. If the tape still needs the old contents, it gets a copy.
     if (input.is_written && input.value->is_shared()) input.cell->value->bytes = bytes.Duplicate(input.value->device);

@@ -38,6 +38,8 @@ class Trace {
     Ref<Cell> cell;
     int symbol = -1;
     bool is_written = false;
+    // Where the graph's input starts in the value, in elements.
+    int64_t offset = 0;
   };
 
   // A trace that does not `run_once` makes a graph for later, which reads its inputs whenever it runs.
@@ -70,6 +72,9 @@ class Trace {
   void Seal();
   // Every other placeholder that is still alive becomes an output.
   void FindOutputs();
+  // Shrinks each input that is only read to the stretch that is read, so that another slice of a data set, which
+  // differs in its offset alone, gives the same graph.
+  void TrimInputs();
   void Run(Runner& runner, std::span<const int64_t> numbers, runtime::Tap* tap);
 
   // Undoes whatever Run has not made real.
