@@ -48,9 +48,6 @@ class Module {
     requires(!std::same_as<Function, Module> && internal::LayerFunction<Function>)
   Module(Function function) : Module(internal::MakeBody(std::move(function), !internal::kIsOp<Function>)) {}
   explicit Module(std::unique_ptr<internal::ModuleBody> body);
-  // There are no moves, so no module is ever empty.
-  Module(const Module&) = default;
-  Module& operator=(const Module&) = default;
 
   template <std::convertible_to<Tensor>... More>
   Tensor operator()(const Operand& x, const More&... more) const {

@@ -78,18 +78,18 @@ BasicAdam<kDecay>::BasicAdam(ParameterSet parameters, const BasicAdamOptions<kDe
 }
 
 template <WeightDecay kDecay>
-void BasicAdam<kDecay>::Update(int group, std::span<Optimizer::Slot* const> slots) {
+void BasicAdam<kDecay>::Update(int group, const Optimizer::Slots& slots) {
   const BasicAdamOptions<kDecay>& o = this->options(group);
   o.Check();
   const OperandList hyperparameters = {
       Tensor(),       Varying(o.lr * this->lr_factor()), Varying(o.beta1),     Varying(o.beta2),
       Varying(o.eps), Varying(o.weight_decay),           Varying(o.grad_scale)};
-  for (Optimizer::Slot* slot : slots) {
+  for (Optimizer::Slot& slot : slots) {
     OperandList operands = hyperparameters;
-    operands[kGradient] = slot->parameter.grad();
-    operands.push_back(slot->parameter);
-    operands.push_back(slot->Steps());
-    for (int i = 0; i < (o.amsgrad ? 3 : 2); ++i) operands.push_back(slot->Moment(i));
+    operands[kGradient] = slot.parameter.grad();
+    operands.push_back(slot.parameter);
+    operands.push_back(slot.Steps());
+    for (int i = 0; i < (o.amsgrad ? 3 : 2); ++i) operands.push_back(slot.Moment(i));
     internal::ApplyUpdate(kAdam<kDecay>, operands, {});
   }
 }

@@ -37,7 +37,7 @@ class BasicAdam final : public OptimizerWith<BasicAdamOptions<kDecay>> {
  private:
   static constexpr Optimizer::Moments kMoments = {{"exp_avg", "exp_avg_sq", "max_exp_avg_sq"}, 2};
 
-  void Update(int group, std::span<Optimizer::Slot* const> slots) override;
+  void Update(int group, const Optimizer::Slots& slots) override;
 };
 
 using AdamOptions = BasicAdamOptions<WeightDecay::kAdded>;

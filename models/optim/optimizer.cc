@@ -131,10 +131,10 @@ void Optimizer::ApplyGradients() {
 
 void Optimizer::UpdateGroups() {
   for (int group = 0; group < std::ssize(groups_); ++group) {
-    PooledVector<Slot*> slots;
+    Slots slots;
     slots.reserve(groups_[group].slots.size());
     for (Slot& slot : groups_[group].slots) {
-      if (slot.parameter.requires_grad() && slot.parameter.grad().defined()) slots.push_back(&slot);
+      if (slot.parameter.requires_grad() && slot.parameter.grad().defined()) slots.emplace_back(slot);
     }
     if (!slots.empty()) Update(group, slots);
   }

@@ -101,13 +101,15 @@ class Optimizer {
     std::array<Tensor, kMaxMoments> moments;
   };
 
+  using Slots = PooledVector<std::reference_wrapper<Slot>>;
+
   explicit Optimizer(const Moments* kept) : kept_(kept) {}
 
   void AddParameters(ParameterSet parameters);
   double lr_factor() const { return lr_factor_; }
 
   // Records the update of these slots, whose parameters have gradients.
-  virtual void Update(int group, std::span<Slot* const> slots) = 0;
+  virtual void Update(int group, const Slots& slots) = 0;
 
  private:
   struct Group {

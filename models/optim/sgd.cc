@@ -46,7 +46,7 @@ Sgd::Sgd(ParameterSet parameters, const SgdOptions& options, Location where) : O
   AddGroup(std::move(parameters), options, where);
 }
 
-void Sgd::Update(int group, std::span<Slot* const> slots) {
+void Sgd::Update(int group, const Slots& slots) {
   const SgdOptions& o = options(group);
   o.Check();
   const OperandList hyperparameters = {Tensor(),
@@ -55,13 +55,13 @@ void Sgd::Update(int group, std::span<Slot* const> slots) {
                                        Varying(o.dampening),
                                        Varying(o.weight_decay),
                                        Varying(o.grad_scale)};
-  for (Slot* slot : slots) {
+  for (Slot& slot : slots) {
     OperandList operands = hyperparameters;
-    operands[kGradient] = slot->parameter.grad();
-    operands.push_back(slot->parameter);
+    operands[kGradient] = slot.parameter.grad();
+    operands.push_back(slot.parameter);
     if (o.momentum != 0) {
-      operands.push_back(slot->Steps());
-      operands.push_back(slot->Moment(0));
+      operands.push_back(slot.Steps());
+      operands.push_back(slot.Moment(0));
     }
     internal::ApplyUpdate(kSgd, operands, {o.nesterov ? 1 : 0});
   }

@@ -29,7 +29,7 @@ class Sgd final : public OptimizerWith<SgdOptions> {
  private:
   static constexpr Moments kMoments = {{"momentum_buffer"}, 1};
 
-  void Update(int group, std::span<Slot* const> slots) override;
+  void Update(int group, const Slots& slots) override;
 };
 
 }  // namespace nnc

@@ -1,8 +1,5 @@
 load("//tools:rules.bzl", "nnc_test")
 
-# Tests run side by side, and a thread that spins for a partner who has no core wastes a whole time slice.
-SHARED_CORES = {"OMP_WAIT_POLICY": "passive"}
-
 nnc_test(
     name = "models_test",
     srcs = [
@@ -11,7 +8,6 @@ nnc_test(
         "training_test.cc",
     ],
     data = ["goldens.safetensors"],
-    env = SHARED_CORES,
     deps = [
         "//:nnc",
         "//tests/support",
@@ -20,7 +16,6 @@ nnc_test(
 
 nnc_test(
     name = "allocation_test",
-    env = SHARED_CORES,
     deps = ["//:nnc"],
 )
 
@@ -35,5 +30,4 @@ sh_test(
         "//models/data:sample",
         "//tools:nnc",
     ],
-    env = SHARED_CORES,
 )

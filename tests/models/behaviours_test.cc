@@ -26,6 +26,7 @@ class Behaviours : public test::EveryMode {
   static void ExpectLayer(const std::function<Module()>& make, const std::vector<double>& inputs, double output,
                           double gradient) {
     std::vector<Tensor> x;
+    x.reserve(inputs.size());
     for (const double input : inputs) x.push_back(FromValues({input}).RequireGrad());
     const auto [y, dx] = Run([&] {
       const Module layer = make();
