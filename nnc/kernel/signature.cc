@@ -4,11 +4,12 @@
 
 namespace nnc::kernel {
 
-Signature::Signature(const Kernel& kernel, bool specialize) {
+Signature::Signature(const Kernel& kernel, bool specialize, int64_t tiny) {
+  const auto is_constant = [&](int64_t value) { return specialize || (value >= 0 && value <= tiny); };
   AddToKey(std::ssize(kernel.axes));
   for (const Axis& axis : kernel.axes) {
     AddToKey(axis.inner ? 1 : 0);
-    AddValue(axis.extent, specialize);
+    AddValue(axis.extent, is_constant(axis.extent));
   }
   const std::vector<int> buffers = BuffersOf(kernel);
   entries_.reserve(kernel.code.size());
@@ -24,7 +25,7 @@ Signature::Signature(const Kernel& kernel, bool specialize) {
     }
     if (HasMap(code.op)) {
       AddValue(code.map.offset, specialize);
-      for (const int64_t stride : code.map.strides) AddValue(stride, specialize || stride == 0 || stride == 1);
+      for (const int64_t stride : code.map.strides) AddValue(stride, is_constant(stride) || stride == 1);
     }
   }
 }

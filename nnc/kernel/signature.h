@@ -27,8 +27,9 @@ struct ShapeValue {
 
 class Signature {
  public:
-  // With `specialize` every shape value is constant. Without, only strides of 0 and 1 are.
-  Signature(const Kernel& kernel, bool specialize);
+  // With `specialize` every shape value is constant. Without, only strides of 0 and 1 are, and extents and strides up
+  // to `tiny`.
+  Signature(const Kernel& kernel, bool specialize, int64_t tiny = 0);
 
   // Equal for kernels that can share code. Buffer ids and origins play no part.
   const std::string& key() const { return key_; }

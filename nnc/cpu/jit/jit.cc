@@ -92,8 +92,7 @@ std::vector<CompiledKernel> CompileKernels(std::span<const kernel::Kernel* const
   absl::flat_hash_map<std::string_view, const Job*> first_with_key;
   std::vector<Job*> missing;
   for (const kernel::Kernel* kernel : kernels) {
-    Job& job = jobs.emplace_back(jit::Source{*kernel, kernel::Signature(*kernel, options.specialize),
-                                             jit::ChooseSchedule(*kernel, options.specialize, jit::HostVectorUnit())});
+    Job& job = jobs.emplace_back(jit::Arrange(*kernel, options.specialize, jit::HostVectorUnit()));
     job.key = absl::StrCat(ToString(job.source.schedule), job.source.signature.key());
     if (!first_with_key.emplace(job.key, &job).second) continue;
     job.code = CodeCache::Get().Find(job.key);

@@ -48,7 +48,7 @@ class CompiledKernel {
 
 struct JitOptions {
   // Whether sizes and strides become part of the code. If not, kernels that differ only in them share it, except
-  // that large ones choose among a few arrangements of their loops.
+  // that large ones choose among a few arrangements of their loops and fix extents and strides of up to 4.
   bool specialize = true;
   // How many threads may compile at once. It has no effect on the code.
   int threads = 1;

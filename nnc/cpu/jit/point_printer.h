@@ -14,13 +14,6 @@
 
 namespace nnc::cpu::jit {
 
-// A kernel with all that has been decided about it.
-struct Source {
-  const kernel::Kernel& kernel;
-  kernel::Signature signature;
-  Schedule schedule;
-};
-
 // Those of CompiledKernel::Function.
 enum KernelParameter : uint8_t { kBuffers, kArguments, kFirstTask, kEndTask, kFault };
 

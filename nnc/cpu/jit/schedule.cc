@@ -39,8 +39,8 @@ int64_t Turns(const Kernel& kernel, const Schedule& schedule, int axis) {
 
 class Scheduler {
  public:
-  Scheduler(const Kernel& kernel, bool specialize, VectorUnit unit)
-      : kernel_(kernel), specialize_(specialize), unit_(unit), rank_(static_cast<int>(kernel.axes.size())) {
+  Scheduler(const Kernel& kernel, const kernel::Signature& signature, VectorUnit unit)
+      : kernel_(kernel), signature_(signature), unit_(unit), rank_(static_cast<int>(kernel.axes.size())) {
     for (const Instruction& code : kernel.code) {
       std::vector<bool> varies(rank_);
       for (int axis = 0; axis < rank_; ++axis) {
@@ -57,7 +57,7 @@ class Scheduler {
     schedule_.unroll.assign(rank_, 1);
     schedule_.vector_axis = VectorAxis();
     if (schedule_.vector_axis >= 0) UnrollVectorAxis(schedule_.vector_axis);
-    if (specialize_) UnrollTinyAxes();
+    UnrollTinyAxes();
     OrderLoops();
     ChooseTasks();
     return std::move(schedule_);
@@ -65,6 +65,8 @@ class Scheduler {
 
  private:
   bool IsLarge() const { return PointCount(kernel_) >= kLargeKernel; }
+  bool IsSpecialized() const { return signature_.arguments().empty(); }
+  bool IsFixed(int axis) const { return signature_.Extent(axis).is_constant(); }
   bool IsInner(int axis) const { return kernel_.axes[axis].inner; }
   int64_t Extent(int axis) const { return kernel_.axes[axis].extent; }
 
@@ -81,7 +83,7 @@ class Scheduler {
     const int scattered = unit_.lanes * (IsStore(access.op) ? 4 : 3);
     if (offset != kernel::kNone && varies_[offset][axis]) return scattered;
     if (stride == 0 || stride == 1) return 1;
-    return specialize_ && IsShortStride(stride) ? 2 * static_cast<int>(stride) : scattered;
+    return IsShortStride(stride) ? 2 * static_cast<int>(stride) : scattered;
   }
 
   // In instructions for the whole kernel.
@@ -103,10 +105,10 @@ class Scheduler {
   // The last, unless another is clearly better, as when the last is tiny.
   int VectorAxis() const {
     const bool is_sequential = Contains(kernel_, Op::kStoreAdd);
-    const bool may_compare = specialize_ || IsLarge();
+    const bool may_compare = IsSpecialized() || IsLarge();
     int best = -1;
     for (int axis = rank_ - 1; axis >= 0; --axis) {
-      if ((is_sequential && IsInner(axis)) || (specialize_ && Extent(axis) == 1)) continue;
+      if ((is_sequential && IsInner(axis)) || (IsFixed(axis) && Extent(axis) == 1)) continue;
       if (best < 0 || (may_compare && CostOfVectorising(axis) < 0.6 * CostOfVectorising(best))) best = axis;
     }
     return best;
@@ -132,7 +134,7 @@ class Scheduler {
       const auto reads_across = [&](const Instruction& code) { return ReadsAcross(code, schedule_.vector_axis, axis); };
       if (Extent(axis) <= kTinyExtent || std::ranges::none_of(kernel_.code, reads_across)) continue;
       for (int64_t columns = schedule_.lanes; columns >= kTinyExtent; columns /= 2) {
-        if (!TryUnroll(axis, specialize_ ? std::min(columns, Extent(axis)) : columns, kCodeBudget / 2)) continue;
+        if (!TryUnroll(axis, IsFixed(axis) ? std::min(columns, Extent(axis)) : columns, kCodeBudget / 2)) continue;
         schedule_.block_axis = axis;
         return true;
       }
@@ -143,7 +145,7 @@ class Scheduler {
   // A polynomial is one long chain, and the machine's queues are too short to overlap enough turns of it. Vectors of
   // twice its width become two chains, interleaved.
   bool GainsFromWideVectors(int axis) const {
-    const bool is_long = specialize_ && IsLarge() && Extent(axis) >= kShortRow * unit_.lanes;
+    const bool is_long = IsFixed(axis) && IsLarge() && Extent(axis) >= kShortRow * unit_.lanes;
     for (Id id = 0; is_long && unit_.registers >= 32 && id < std::ssize(kernel_.code); ++id) {
       const Instruction& code = kernel_.code[id];
       if (code.op >= Op::kExp && code.op <= Op::kErf && code.dtype == kFloat32 && varies_[id][axis]) return true;
@@ -152,7 +154,7 @@ class Scheduler {
   }
 
   void UnrollVectorAxis(int axis) {
-    const int64_t useful_lanes = specialize_ ? std::clamp<int64_t>(Extent(axis), 4, unit_.lanes) : unit_.lanes;
+    const int64_t useful_lanes = IsFixed(axis) ? std::clamp<int64_t>(Extent(axis), 4, unit_.lanes) : unit_.lanes;
     schedule_.lanes = static_cast<int>(std::bit_ceil<uint64_t>(useful_lanes));
     if (accumulator_registers_ == 0 && IsLarge() && TryBlocks()) return;
     if (GainsFromWideVectors(axis) && (accumulator_registers_ == 0 || IsInner(axis))) {
@@ -160,7 +162,7 @@ class Scheduler {
       return;
     }
     const int64_t vectors = DivideUp(Extent(axis), schedule_.lanes);
-    const bool is_short = specialize_ && vectors <= kShortRow;
+    const bool is_short = IsFixed(axis) && vectors <= kShortRow;
     if (accumulator_registers_ == 0) {
       // The machine overlaps the turns of a loop by itself. The gain is in what can be hoisted from an enclosing one.
       if (is_short && rank_ > 1) TryUnroll(axis, vectors);
@@ -169,23 +171,25 @@ class Scheduler {
       TryUnroll(axis, std::max(1, kChains / accumulator_registers_), kCodeBudget / 4);
     } else {
       // The more columns side by side, the fewer passes over the rows.
-      int64_t copies = std::min<int64_t>(specialize_ ? vectors : kChains, unit_.registers / 2 / accumulator_registers_);
+      int64_t copies =
+          std::min<int64_t>(IsFixed(axis) ? vectors : kChains, unit_.registers / 2 / accumulator_registers_);
       while (copies > 1 && !TryUnroll(axis, copies)) copies = DivideUp(copies, 2);
       // Their long bodies keep few loads in flight: from main memory, prefetching doubles their speed. If there are
       // more columns to come, it fetches the next ones.
-      if (!specialize_ || PointCount(kernel_) > 4 * kSmallTask) schedule_.prefetch_bytes = NeedsLoop(axis) ? 512 : 2048;
+      if (!IsSpecialized() || PointCount(kernel_) > 4 * kSmallTask)
+        schedule_.prefetch_bytes = NeedsLoop(axis) ? 512 : 2048;
     }
   }
 
   void UnrollTinyAxes() {
     for (int axis = rank_ - 1; axis >= 0; --axis) {
       const bool needs_registers = accumulator_registers_ > 0 && !IsInner(axis);
-      if (axis != schedule_.vector_axis && Extent(axis) <= kTinyExtent && !needs_registers)
+      if (axis != schedule_.vector_axis && IsFixed(axis) && Extent(axis) <= kTinyExtent && !needs_registers)
         TryUnroll(axis, Extent(axis));
     }
   }
 
-  bool NeedsLoop(int axis) const { return !specialize_ || Turns(kernel_, schedule_, axis) > 1; }
+  bool NeedsLoop(int axis) const { return !IsFixed(axis) || Turns(kernel_, schedule_, axis) > 1; }
 
   // Of the outer axes that need a loop, the block axis and the vector axis are the last.
   void OrderLoops() {
@@ -199,8 +203,8 @@ class Scheduler {
   void ChooseTasks() {
     for (const int axis : schedule_.outer) {
       const int64_t tasks = TaskCount(kernel_, schedule_);
-      const bool is_enough = specialize_ ? tasks >= kEnoughTasks || PointCount(kernel_) / tasks <= kSmallTask
-                                         : schedule_.task_loops > 0 && (tasks >= kEnoughTasks || !IsLarge());
+      const bool is_enough = IsSpecialized() ? tasks >= kEnoughTasks || PointCount(kernel_) / tasks <= kSmallTask
+                                             : schedule_.task_loops > 0 && (tasks >= kEnoughTasks || !IsLarge());
       if (is_enough || !NeedsLoop(axis)) return;
       ++schedule_.task_loops;
       // Only the last task loop can have a shorter last turn.
@@ -209,7 +213,7 @@ class Scheduler {
   }
 
   const Kernel& kernel_;
-  bool specialize_;
+  const kernel::Signature& signature_;
   VectorUnit unit_;
   int rank_;
   std::vector<std::vector<bool>> varies_;  // By instruction and axis.
@@ -225,8 +229,10 @@ bool ReadsAcross(const Instruction& code, int vector_axis, int block_axis) {
   return code.map.strides[block_axis] == 1 && lane_stride != 0 && lane_stride != 1;
 }
 
-Schedule ChooseSchedule(const Kernel& kernel, bool specialize, VectorUnit unit) {
-  return Scheduler(kernel, specialize, unit).Choose();
+Source Arrange(const Kernel& kernel, bool specialize, VectorUnit unit) {
+  Source source{kernel, kernel::Signature(kernel, specialize, PointCount(kernel) >= kLargeKernel ? kTinyExtent : 0)};
+  source.schedule = Scheduler(kernel, source.signature, unit).Choose();
+  return source;
 }
 
 int64_t TaskCount(const Kernel& kernel, const Schedule& schedule) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "nnc/kernel/kernel.h"
+#include "nnc/kernel/signature.h"
 
 namespace nnc::cpu::jit {
 
@@ -39,8 +40,14 @@ struct Schedule {
 // Whether the instruction is a plain load that is contiguous along `block_axis` and not along `vector_axis`.
 bool ReadsAcross(const kernel::Instruction& code, int vector_axis, int block_axis);
 
-// Without `specialize`, it suits any extents.
-Schedule ChooseSchedule(const kernel::Kernel& kernel, bool specialize, VectorUnit unit);
+// A kernel with all that has been decided about it. The schedule suits every kernel that has the signature's key.
+struct Source {
+  const kernel::Kernel& kernel;
+  kernel::Signature signature;
+  Schedule schedule;
+};
+
+Source Arrange(const kernel::Kernel& kernel, bool specialize, VectorUnit unit);
 
 int64_t TaskCount(const kernel::Kernel& kernel, const Schedule& schedule);
 
