@@ -126,7 +126,7 @@ class LoopPrinter {
 
   bool ReducesLanes() const { return schedule_.vector_axis >= 0 && source_.kernel.axes[schedule_.vector_axis].inner; }
   // How many accumulators a reduction has: one for each vector of a turn along a row.
-  int Chains() const { return ReducesLanes() ? std::min(schedule_.unroll[schedule_.vector_axis], kMaxChains) : 1; }
+  int Chains() const { return ReducesLanes() ? std::min(schedule_.unroll[schedule_.vector_axis], kChains) : 1; }
 
   Value Combine(Id reduction, Value term, Value total) const {
     const kernel::Instruction& code = source_.kernel.code[reduction];
@@ -194,8 +194,6 @@ class LoopPrinter {
     }
     return total;
   }
-
-  static constexpr int kMaxChains = 4;
 
   const Source& source_;
   const Schedule& schedule_;

@@ -60,7 +60,7 @@ struct Case {
   std::vector<Buffer> buffers;
 };
 
-// Makes kernels with one right answer: no f32 transcendentals, no ties of 0 and -0, and only sums that are exact.
+// Makes kernels with one right answer: no ties of 0 and -0, and sums and f32 transcendentals only where exact.
 class Generator {
  public:
   explicit Generator(int seed) : random_(seed), axes_(RandomAxes()), builder_(axes_) {}
@@ -85,12 +85,15 @@ class Generator {
 
   std::vector<kernel::Axis> RandomAxes() {
     std::vector<kernel::Axis> axes(Pick<int>({0, 1, 1, 2, 2, 2, 3, 3, 4, 5}));
-    int64_t room = OneIn(8) ? 70000 : 4000;
+    constexpr int64_t kLargeCount = 33000;
+    int64_t room = 4000;
     for (kernel::Axis& axis : axes) {
       axis = {std::min(room, Pick<int64_t>({1, 2, 2, 3, 4, 5, 8, 10, 16, 17, 31, 32, 50, 64, 129, 300, 1100})),
               OneIn(3)};
       room /= axis.extent;
     }
+    // Large kernels have schedules of their own.
+    if (!axes.empty() && OneIn(6)) axes[0].extent *= (kLargeCount / kernel::PointCount({axes})) + 1;
     std::ranges::shuffle(axes, random_);
     return axes;
   }
@@ -214,7 +217,9 @@ class Generator {
       case 2:
         return ComputedLoad();
       case 3:
-        return Any(AnyType());
+        if (!OneIn(3)) return Any(AnyType());
+        return Add(Op::kTanh, kFloat32,
+                   Add(Op::kMul, kFloat32, Any(kFloat32), Constant(Number(INFINITY).To(kFloat32))));
       case 4:
         return Add(OneIn(2) ? Op::kNeg : Op::kAbs, dtype, Any(dtype));
       case 5:

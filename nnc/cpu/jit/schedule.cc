@@ -23,8 +23,6 @@ constexpr int64_t kCodeBudget = 200;
 constexpr int64_t kTinyExtent = 4;
 // A row of so many vectors can stay in registers.
 constexpr int64_t kShortRow = 8;
-// Enough accumulators to hide the latency of an addition.
-constexpr int kChains = 4;
 // Only a kernel this large is worth code of its own for the sake of its extents.
 constexpr int64_t kLargeKernel = int64_t{1} << 15;
 // There is no use in more tasks than this, or in tasks of fewer points.
@@ -49,7 +47,8 @@ class Scheduler {
         if (IsReduction(code.op) && IsInner(axis)) varies[axis] = false;
       }
       varies_.push_back(std::move(varies));
-      if (IsReduction(code.op)) accumulator_registers_ += SizeOf(code.dtype) == 8 ? 2 : 1;
+      // A scatter-add has its accumulators in memory, but wants the same loops.
+      if (IsReduction(code.op) || code.op == Op::kStoreAdd) accumulator_registers_ += SizeOf(code.dtype) == 8 ? 2 : 1;
     }
   }
 
@@ -78,6 +77,7 @@ class Scheduler {
 
   // In instructions for a vector along the axis.
   int AccessCost(const Instruction& access, int axis) const {
+    if (axis < 0) return 1;
     const Id offset = access.op == Op::kLoad ? access.args[0] : access.args[1];
     const int64_t stride = access.map.strides[axis];
     const int scattered = unit_.lanes * (IsStore(access.op) ? 4 : 3);
@@ -86,7 +86,7 @@ class Scheduler {
     return IsShortStride(stride) ? 2 * static_cast<int>(stride) : scattered;
   }
 
-  // In instructions for the whole kernel.
+  // In instructions for the whole kernel. An axis of -1 means scalar code.
   double CostOfVectorising(int axis) const {
     double cost = 0;
     for (Id id = 0; id < std::ssize(kernel_.code); ++id) {
@@ -97,7 +97,7 @@ class Scheduler {
         runs *= static_cast<double>(other == axis ? DivideUp(Extent(axis), unit_.lanes) : Extent(other));
       }
       cost += runs * (Cost(code) + (IsAccess(code.op) ? AccessCost(code, axis) : 0));
-      if (IsReduction(code.op) && IsInner(axis)) cost += 12.0 * static_cast<double>(OuterCount(kernel_));
+      if (IsReduction(code.op) && axis >= 0 && IsInner(axis)) cost += 12.0 * static_cast<double>(OuterCount(kernel_));
     }
     return cost;
   }
@@ -111,7 +111,9 @@ class Scheduler {
       if ((is_sequential && IsInner(axis)) || (IsFixed(axis) && Extent(axis) == 1)) continue;
       if (best < 0 || (may_compare && CostOfVectorising(axis) < 0.6 * CostOfVectorising(best))) best = axis;
     }
-    return best;
+    // Where the natural axis must run in order, plain scalar code may beat vectors across another.
+    const bool is_scalar = is_sequential && may_compare && best >= 0 && CostOfVectorising(-1) < CostOfVectorising(best);
+    return is_scalar ? -1 : best;
   }
 
   // Unrolls if the code stays within the budget.
@@ -176,16 +178,16 @@ class Scheduler {
       while (copies > 1 && !TryUnroll(axis, copies)) copies = DivideUp(copies, 2);
       // Their long bodies keep few loads in flight: from main memory, prefetching doubles their speed. If there are
       // more columns to come, it fetches the next ones.
-      if (!IsSpecialized() || PointCount(kernel_) > 4 * kSmallTask)
-        schedule_.prefetch_bytes = NeedsLoop(axis) ? 512 : 2048;
+      const bool is_small = IsSpecialized() && PointCount(kernel_) <= 4 * kSmallTask;
+      if (!is_small) schedule_.prefetch_bytes = NeedsLoop(axis) ? 512 : 2048;
     }
   }
 
   void UnrollTinyAxes() {
     for (int axis = rank_ - 1; axis >= 0; --axis) {
       const bool needs_registers = accumulator_registers_ > 0 && !IsInner(axis);
-      if (axis != schedule_.vector_axis && IsFixed(axis) && Extent(axis) <= kTinyExtent && !needs_registers)
-        TryUnroll(axis, Extent(axis));
+      const bool is_tiny = IsFixed(axis) && Extent(axis) <= kTinyExtent;
+      if (is_tiny && axis != schedule_.vector_axis && !needs_registers) TryUnroll(axis, Extent(axis));
     }
   }
 

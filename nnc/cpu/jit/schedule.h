@@ -12,6 +12,9 @@
 
 namespace nnc::cpu::jit {
 
+// Enough accumulators to hide the latency of an addition.
+inline constexpr int kChains = 4;
+
 struct VectorUnit {
   int lanes = 0;  // Of f32.
   int registers = 0;
