@@ -116,7 +116,7 @@ TEST(Jit, CodeIsFreedWithItsLastOwner) {
 TEST(Jit, TransposesInBlocks) {
   for (const bool specialize : {true, false}) {
     for (const auto& [images, rows, columns] :
-         std::vector<std::array<int64_t, 3>>{{2, 256, 64}, {3, 203, 77}, {500, 9, 33}, {40, 300, 5}}) {
+         std::vector<std::array<int64_t, 3>>{{2, 256, 64}, {3, 203, 77}, {500, 9, 33}, {40, 300, 5}, {99, 64, 7}}) {
       const Kernel kernel = Apply({{images}, {rows}, {columns}}, Op::kAdd, {0, {rows * columns, 1, rows}},
                                   {0, {rows * columns, columns, 1}});
       ExpectLikeEvaluator(kernel, Compile(kernel, specialize));

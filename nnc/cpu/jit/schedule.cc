@@ -21,6 +21,8 @@ using kernel::Op;
 constexpr int64_t kCodeBudget = 200;
 // Windows and the like, whose loops would cost more than their bodies.
 constexpr int64_t kTinyExtent = 4;
+// In instructions for each vector of a block.
+constexpr int kTransposedLoadCost = 6;
 // A row of so many vectors can stay in registers.
 constexpr int64_t kShortRow = 8;
 // Only a kernel this large is worth code of its own for the sake of its extents.
@@ -75,6 +77,8 @@ class Scheduler {
     return varies_[id][axis] || IsStore(op) || (IsReduction(op) && IsInner(axis));
   }
 
+  bool SuitsBlocks(int axis) const { return accumulator_registers_ == 0 && IsLarge() && Extent(axis) > kTinyExtent; }
+
   // In instructions for a vector along the axis.
   int AccessCost(const Instruction& access, int axis) const {
     if (axis < 0) return 1;
@@ -83,7 +87,11 @@ class Scheduler {
     const int scattered = unit_.lanes * (IsStore(access.op) ? 4 : 3);
     if (offset != kernel::kNone && varies_[offset][axis]) return scattered;
     if (stride == 0 || stride == 1) return 1;
-    return IsShortStride(stride) ? 2 * static_cast<int>(stride) : scattered;
+    if (IsShortStride(stride)) return 2 * static_cast<int>(stride);
+    for (int other = 0; other < rank_; ++other) {
+      if (SuitsBlocks(other) && ReadsAcross(access, axis, other)) return kTransposedLoadCost;
+    }
+    return scattered;
   }
 
   // In instructions for the whole kernel. An axis of -1 means scalar code.
@@ -134,7 +142,7 @@ class Scheduler {
   bool TryBlocks() {
     for (int axis = 0; axis < rank_; ++axis) {
       const auto reads_across = [&](const Instruction& code) { return ReadsAcross(code, schedule_.vector_axis, axis); };
-      if (Extent(axis) <= kTinyExtent || std::ranges::none_of(kernel_.code, reads_across)) continue;
+      if (!SuitsBlocks(axis) || std::ranges::none_of(kernel_.code, reads_across)) continue;
       for (int64_t columns = schedule_.lanes; columns >= kTinyExtent; columns /= 2) {
         if (!TryUnroll(axis, IsFixed(axis) ? std::min(columns, Extent(axis)) : columns, kCodeBudget / 2)) continue;
         schedule_.block_axis = axis;
@@ -158,7 +166,7 @@ class Scheduler {
   void UnrollVectorAxis(int axis) {
     const int64_t useful_lanes = IsFixed(axis) ? std::clamp<int64_t>(Extent(axis), 4, unit_.lanes) : unit_.lanes;
     schedule_.lanes = static_cast<int>(std::bit_ceil<uint64_t>(useful_lanes));
-    if (accumulator_registers_ == 0 && IsLarge() && TryBlocks()) return;
+    if (TryBlocks()) return;
     if (GainsFromWideVectors(axis) && (accumulator_registers_ == 0 || IsInner(axis))) {
       schedule_.lanes *= 2;
       return;
