@@ -26,3 +26,13 @@ nnc_test(
         "//nnc/ops",
     ],
 )
+
+nnc_test(
+    name = "tile_loops_test",
+    deps = [
+        ":compiler",
+        "//nnc/cpu",
+        "//nnc/dynamic",
+        "//nnc/ops",
+    ],
+)

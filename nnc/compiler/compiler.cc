@@ -41,6 +41,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"split", true, [](Job& job) { SplitReductions(job.plan, job.backend, job.options); }},
     {"fuse", true, [](Job& job) { MergeKernels(job.plan); }},
     {"schedule", true, [](Job& job) { Schedule(job.plan); }},
+    {"tile", true, [](Job& job) { FormTileLoops(job.plan, job.backend, job.options); }},
     {"memory", false, [](Job& job) { PlanMemory(job.plan, /*in_place=*/job.backend.WantsFusion()); }},
 });
 

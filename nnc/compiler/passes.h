@@ -40,6 +40,10 @@ void MergeSiblingReductions(runtime::Plan& plan);
 // Moves up the steps that free memory, so that a value is used while it is still in cache.
 void Schedule(runtime::Plan& plan);
 
+// Groups each contraction with the steps around it into a loop over slices of images or rows, so that one step's
+// results are still in cache for the next, and those that nothing else needs never reach the arena.
+void FormTileLoops(runtime::Plan& plan, const runtime::Backend& backend, const runtime::PlanOptions& options);
+
 // Places the temporary buffers in one arena. With `in_place`, a kernel's output may take over an input that dies there.
 void PlanMemory(runtime::Plan& plan, bool in_place);
 

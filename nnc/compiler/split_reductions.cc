@@ -28,6 +28,17 @@ std::optional<int64_t> NearbyDivisor(int64_t extent, int64_t wanted) {
   return std::nullopt;
 }
 
+// A count near `wanted` whose chunks are whole samples or even parts of one, so that they can join a tile loop.
+int64_t AlignedToSamples(const runtime::Plan& plan, const Kernel& kernel, int64_t wanted) {
+  const auto bytes = [&](int buffer) { return plan.buffers[buffer].bytes(); };
+  const Dims& shape = plan.buffers[std::ranges::max(BuffersOf(kernel), {}, bytes)].shape;
+  if (shape.empty() || !kernel.axes[0].inner || kernel.axes[0].extent % shape[0] != 0) return wanted;
+  const int64_t samples = shape[0];
+  if (wanted < samples) return NearbyDivisor(samples, wanted).value_or(wanted);
+  const int64_t chunks = samples * NearbyDivisor(kernel.axes[0].extent / samples, wanted / samples).value_or(1);
+  return 4 * chunks >= wanted ? chunks : wanted;
+}
+
 // A reduction whose inner axes up to `last_chunk_axis` number the chunks.
 struct Cut {
   Kernel chunks;
@@ -152,7 +163,8 @@ void SplitReductions(runtime::Plan& plan, const runtime::Backend& backend, const
       plan.steps.push_back(std::move(step));
       continue;
     }
-    Splitter(plan, step).Run(CutIntoChunks(*kernel, chunks));
+    Splitter(plan, step)
+        .Run(CutIntoChunks(*kernel, backend.TileBytes() > 0 ? AlignedToSamples(plan, *kernel, chunks) : chunks));
     plan.receipts.push_back({.fate = runtime::Receipt::Fate::kSplit, .node = step.origins.back()});
   }
 }

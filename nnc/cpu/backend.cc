@@ -16,7 +16,7 @@ constexpr int64_t kChunkPoints = 16384;
 constexpr int64_t kMinChunkTerms = 64;
 constexpr int64_t kMaxChunks = 1024;
 // A few such slices, and a contraction's scratch, fit the second-level cache.
-constexpr int64_t kTileBytes = 128 << 10;
+constexpr int64_t kTileBytes = 64 << 10;
 
 class CpuBackend final : public runtime::HostBackend {
  public:

@@ -64,7 +64,8 @@ struct BoundCall {
                             .out = out.In(bindings, worker, tile),
                             .shared = At(bindings.workspace, shared),
                             .scratch = At(bindings.workspace, worker.scratch + scratch),
-                            .thread = worker.thread};
+                            .thread = worker.thread,
+                            .upcoming = worker.upcoming};
     (*contraction.*phase)(operands, share);
   }
 
@@ -81,7 +82,42 @@ struct BoundCall {
   void (Contraction::*phase)(const Operands&, Share) const = &Contraction::Multiply;
 };
 
-using TileStep = absl::AnyInvocable<void(const Bindings&, Worker&, Share, int64_t) const>;
+// While a tile's contractions keep the multipliers busy, the slices that come next are fetched.
+struct BoundLoop {
+  static constexpr int kMaxStreams = 12;
+  // Asking for what is in cache already only costs time.
+  static constexpr int64_t kCachedBytes = 512 << 10;
+
+  // An early stream is first touched before any contraction can hide the wait, so it is fetched one tile ahead.
+  void AddStream(const Address& address, bool is_early) {
+    const Buffer& buffer = *address.buffer;
+    const bool is_sliced = address.tile_stride * tiles == buffer.bytes() && buffer.place != Buffer::Place::kTile;
+    const auto has = [&](const auto& streams) { return std::ranges::count(streams, &buffer, &Address::buffer) > 0; };
+    if (!is_sliced || buffer.bytes() <= kCachedBytes || buffer.replaces >= 0 || has(early) || has(late)) return;
+    if (early.size() + late.size() < kMaxStreams) (is_early ? early : late).push_back(address);
+  }
+
+  void operator()(const Bindings& bindings, Worker& worker, Share share) const {
+    const Range range = share.Of(tiles);
+    for (int64_t tile = range.begin; tile < range.end; ++tile) {
+      InlineVector<Prefetcher::Region, kMaxStreams> regions;
+      for (const Address& stream : late) regions.push_back({stream.In(bindings, worker, tile), stream.tile_stride});
+      for (const Address& stream : early) {
+        if (tile + 1 < range.end) regions.push_back({stream.In(bindings, worker, tile + 1), stream.tile_stride});
+      }
+      Prefetcher upcoming(regions, std::max<int64_t>(multiply_adds, 1));
+      worker.upcoming = &upcoming;
+      for (const auto& step : body) step(bindings, worker, {}, tile);
+      worker.upcoming = nullptr;
+    }
+  }
+
+  int64_t tiles = 1;
+  std::vector<absl::AnyInvocable<void(const Bindings&, Worker&, Share, int64_t) const>> body;
+  std::vector<Address> early;
+  std::vector<Address> late;
+  int64_t multiply_adds = 0;  // In a tile.
+};
 
 void CollectKernels(const std::vector<Step>& steps, std::vector<const kernel::Kernel*>& kernels) {
   for (const Step& step : steps) {
@@ -143,24 +179,20 @@ class ProgramBuilder {
   }
 
   void Add(const Step& step, const TileLoop& loop) {
-    std::vector<TileStep> body;
+    BoundLoop bound{.tiles = loop.tiles};
     std::vector<BoundCall> calls;
     for (const Step& inner : loop.body) {
+      for (const int buffer : BuffersOf(inner)) bound.AddStream(Locate(inner, buffer), /*is_early=*/calls.empty());
       if (const auto* call = std::get_if<LibraryCall>(&inner.work)) {
         calls.push_back(Bind(inner, *call, {threads_, loop.tiles}, RoundUp(loop.scratch_bytes, kHostAlignment)));
-        body.emplace_back(calls.back());
+        bound.body.emplace_back(calls.back());
+        bound.multiply_adds += MultiplyAdds(*call);
       } else {
-        body.emplace_back(Bind(inner, std::get<kernel::Kernel>(inner.work)));
+        bound.body.emplace_back(Bind(inner, std::get<kernel::Kernel>(inner.work)));
       }
     }
     scratch_bytes_ = std::max(scratch_bytes_, loop.scratch_bytes);
-    auto run = [body = std::move(body), tiles = loop.tiles](const Bindings& bindings, Worker& worker, Share share) {
-      const Range range = share.Of(tiles);
-      for (int64_t tile = range.begin; tile < range.end; ++tile) {
-        for (const TileStep& inner : body) inner(bindings, worker, {}, tile);
-      }
-    };
-    AddAround(calls, threads_, [&] { AddTask(std::move(run), threads_, ChecksIndices(step)); });
+    AddAround(calls, threads_, [&] { AddTask(std::move(bound), threads_, ChecksIndices(step)); });
   }
 
   // Puts the calls' Begin and End phases around the task that `add` makes.

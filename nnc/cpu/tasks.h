@@ -20,6 +20,8 @@ struct alignas(kHostAlignment) Worker {
   int64_t scratch = 0;
   // Room for the addresses of any kernel's buffers.
   std::vector<void*> addresses;
+  // In a tile loop, the memory that its next steps will touch.
+  Prefetcher* upcoming = nullptr;
   kernel::Fault fault;
   const kernel::Kernel* failed_kernel = nullptr;
 };

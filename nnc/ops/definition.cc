@@ -71,9 +71,9 @@ Expr PositionAlong(const Dims& shape, const Dims& axes) {
 }
 
 // One pass. Measuring from an element of the data keeps the difference of the two sums from cancelling.
-Moments MomentsOf(Lowering& l, const Array& x, const Dims& axes) {
+Moments MomentsOf(Lowering& l, const Array& x, const Dims& axes, bool is_shifted) {
   Expr origin = 0.0;
-  if (x.layout.count() > 0) {
+  if (is_shifted && x.layout.count() > 0) {
     const Array first = x.View({KeptShape(x.shape(), axes), x.layout.strides, x.layout.offset});
     origin = l.Store(Cast(Where(IsFinite(first), first, 0), kFloat64));
   }

@@ -87,7 +87,8 @@ struct Moments {
   Expr mean;
   Expr squared_deviations;  // Their sum.
 };
-Moments MomentsOf(Lowering& l, const Array& x, const Dims& axes);
+// Unless `is_shifted` by the first element, the variance is off by about 1e-15 of the squared mean.
+Moments MomentsOf(Lowering& l, const Array& x, const Dims& axes, bool is_shifted = true);
 
 }  // namespace internal
 }  // namespace nnc

@@ -44,8 +44,8 @@ Expr ReducedSize(const Lowering& l) {
   return Size(std::max<int64_t>(ReducedCount(l.Input(kX).shape(), ListOf(l.attributes())), 1));
 }
 
-Statistics SetStatistics(Lowering& l) {
-  const internal::Moments moments = internal::MomentsOf(l, l.InputArray(kX), ListOf(l.attributes()));
+Statistics SetStatistics(Lowering& l, bool is_shifted = true) {
+  const internal::Moments moments = internal::MomentsOf(l, l.InputArray(kX), ListOf(l.attributes()), is_shifted);
   const auto set = [&](NormResult i, const Expr& value) {
     const Array array = l.Store(value, l.result_type(i).dtype, KeptLayout(l));
     l.SetResult(i, array, array.layout);
@@ -117,7 +117,8 @@ constexpr OpDef kBatchNormBackward = {
 NNC_REGISTER_OP(kBatchNormBackward);
 
 void LowerBatchNorm(Lowering& l) {
-  const auto [moments, mean, inverse_std] = SetStatistics(l);
+  // Rounding the mean to f32 loses more than a shift would save, and without one each image is summed as it is made.
+  const auto [moments, mean, inverse_std] = SetStatistics(l, /*is_shifted=*/l.Input(kX).dtype() == kFloat64);
   const auto parameter = [&](int i) { return Cast(PerChannel(l, i), ComputeType(l.result_type(kOutput).dtype)); };
   l.SetResult(kOutput, Fma(l.Input(kX) - mean, l.Store(inverse_std * parameter(kWeight)), parameter(kBias)));
   if (l.result_count() <= kNewMean) return;

@@ -10,6 +10,18 @@ std::vector<int64_t> Multiples(int64_t count, int64_t step) {
   return multiples;
 }
 
+void MultiplyPaced(const Microkernels& micro, const Operands& operands, Product product) {
+  if (operands.upcoming == nullptr) return micro.multiply(product);
+  const int64_t slice = micro.block_rows * (product.columns >= micro.block_columns ? 1 : 3);
+  for (int64_t left = product.rows; left > 0; left -= product.rows) {
+    product.rows = left < 2 * slice ? left : slice;
+    operands.Pace(product.rows * product.columns * product.terms);
+    micro.multiply(product);
+    product.a_rows += product.rows;
+    product.out_rows += product.rows;
+  }
+}
+
 int64_t MultiplyAdds(const LibraryCall& call) {
   // Saturates, since it only decides what is worth threads or a method.
   const auto product = [](int64_t a, int64_t b) { return a > kMaxElements / b ? kMaxElements : a * b; };

@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "nnc/command/library_call.h"
+#include "nnc/cpu/contraction/prefetcher.h"
+#include "nnc/cpu/micro/microkernels.h"
 
 namespace nnc::cpu {
 
@@ -47,6 +49,10 @@ struct Setting {
 
 // The first element of each array, and the memory that the contraction asked for.
 struct Operands {
+  void Pace(int64_t multiply_adds) const {
+    if (upcoming != nullptr) upcoming->Advance(multiply_adds);
+  }
+
   const void* a = nullptr;
   const void* b = nullptr;
   const void* bias = nullptr;
@@ -56,6 +62,8 @@ struct Operands {
   // Belongs to `thread`, and lasts for one call.
   std::byte* scratch = nullptr;
   int thread = 0;
+  // What later steps of a tile loop will touch. Multiply should Pace it by the call's MultiplyAdds in all.
+  Prefetcher* upcoming = nullptr;
 };
 
 // Each phase runs for every share, on the threads that it was made for, before the next one starts. In a tile loop,
@@ -80,6 +88,9 @@ class Contraction {
   // Adds up the threads' partial sums.
   virtual void End(const Operands& /*operands*/, Share /*share*/) const {}
 };
+
+// A slice of rows at a time, with the operands paced in between.
+void MultiplyPaced(const Microkernels& micro, const Operands& operands, Product product);
 
 int64_t MultiplyAdds(const command::LibraryCall& call);
 

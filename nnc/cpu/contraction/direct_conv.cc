@@ -208,7 +208,7 @@ class ImageConv final : public WindowedConv {
       product.a_rows = windows.corners.data();
       product.a_terms = windows.elements.data();
       product.out_rows = windows.targets.data();
-      micro_.multiply(product);
+      MultiplyPaced(micro_, operands, product);
       product.b += product.terms * channels_;
     }
   }
@@ -253,17 +253,18 @@ class WeightGradient final : public WindowedConv {
 
   void MultiplyBand(const Operands& operands, int64_t image, Range rows) const override {
     const Windows& windows = windows_[0];
-    micro_.multiply({.rows = taps_ * source_channels_,
-                     .columns = channels_,
-                     .terms = rows.size() * windows.width,
-                     .a = SourceBand(operands.b, image, rows, operands.scratch),
-                     .a_rows = windows.elements.data(),
-                     .a_terms = windows.corners.data(),
-                     .b = Floats(operands.a) + TargetOffset(image, rows),
-                     .b_stride = channels_,
-                     .out = Sums(operands, operands.thread),
-                     .out_rows = sum_rows_.data(),
-                     .accumulates = true});
+    MultiplyPaced(micro_, operands,
+                  {.rows = taps_ * source_channels_,
+                   .columns = channels_,
+                   .terms = rows.size() * windows.width,
+                   .a = SourceBand(operands.b, image, rows, operands.scratch),
+                   .a_rows = windows.elements.data(),
+                   .a_terms = windows.corners.data(),
+                   .b = Floats(operands.a) + TargetOffset(image, rows),
+                   .b_stride = channels_,
+                   .out = Sums(operands, operands.thread),
+                   .out_rows = sum_rows_.data(),
+                   .accumulates = true});
   }
 
   int threads_;

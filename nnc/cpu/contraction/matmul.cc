@@ -25,12 +25,14 @@ struct Factor {
   int64_t term_stride;
 };
 
-// The microkernel reads vectors from one factor, and single elements from the other. The first is packed once, for all
-// threads. The second streams past, a block at a time, and is shared out among them.
+// The microkernel reads vectors from one factor, and single elements from the other. The second streams past, a block
+// at a time, and is shared out among the threads. Each of them packs all of the first for itself, which measured faster
+// than reading what another core has just written.
 class Matmul final : public Contraction {
  public:
   Matmul(const LibraryCall& call, const Setting& setting)
-      : terms_(call.a.shape()[1]),
+      : setting_(setting),
+        terms_(call.a.shape()[1]),
         streamed_{call.a.shape()[0], call.a.layout.strides[0], call.a.layout.strides[1]},
         packed_{call.b.shape()[1], call.b.layout.strides[1], call.b.layout.strides[0]},
         out_stride_(call.out.layout.strides[0]),
@@ -41,6 +43,7 @@ class Matmul final : public Contraction {
     if (is_transposed_) std::swap(streamed_, packed_);
     packs_ = !IsHandy(packed_);
     copies_ = streamed_.term_stride != 1 && streamed_.has_adjacent_lines() && !IsHandy(streamed_);
+    keeps_panels_ = setting.in_tile_loop() || DivideUp(streamed_.lines, setting.threads) + micro_.lanes > kRowsPerBlock;
 
     const int64_t rows = std::min(kRowsPerBlock, streamed_.lines);
     sums_stride_ = is_transposed_ ? RoundUp(packed_.lines, micro_.lanes) : 0;
@@ -50,25 +53,14 @@ class Matmul final : public Contraction {
   }
 
   Needs needs() const override {
-    return {.shared_bytes = packs_ ? FloatBytes(terms_ * RoundUp(packed_.lines, micro_.lanes)) : 0,
+    return {.shared_bytes = packs_ ? FloatBytes(setting_.threads * PanelFloats()) : 0,
             .scratch_bytes = FloatBytes(kRowsPerBlock * (sums_stride_ + (copies_ ? block_terms_ : 0))),
-            .begins = packs_};
+            .begins = packs_ && setting_.in_tile_loop()};
   }
 
-  void Begin(const Operands& operands, Share share) const override {
-    const Range groups = share.Of(DivideUp(terms_, micro_.lanes));
-    const int64_t term = groups.begin * micro_.lanes;
-    const int64_t terms = std::min(groups.end * micro_.lanes, terms_) - term;
-    for (int64_t column = 0; column < packed_.lines && terms > 0; column += micro_.block_columns) {
-      const int64_t columns = std::min(micro_.block_columns, packed_.lines - column);
-      const int64_t width = RoundUp(columns, micro_.lanes);
-      const float* from = Packed(operands) + column * packed_.line_stride + term * packed_.term_stride;
-      float* to = Floats(operands.shared) + column * terms_ + term * width;
-      if (packed_.has_adjacent_lines()) {
-        micro_.copy({terms, columns, from, packed_.term_stride, to, width});
-      } else {
-        micro_.transpose({columns, terms, from, packed_.line_stride, to, width});
-      }
+  void Begin(const Operands& operands, Share /*share*/) const override {
+    for (int64_t term = 0; term < terms_; term += block_terms_) {
+      for (int64_t column = 0; column < packed_.lines; column += micro_.block_columns) Pack(operands, term, column);
     }
   }
 
@@ -76,9 +68,10 @@ class Matmul final : public Contraction {
     // Threads do not share the cache lines of a transposed result.
     const int64_t unit = is_transposed_ && streamed_.lines >= 4 * micro_.lanes * share.count ? micro_.lanes : 1;
     const Range units = share.Of(DivideUp(streamed_.lines, unit));
-    const int64_t end = std::min(units.end * unit, streamed_.lines);
-    for (int64_t row = units.begin * unit; row < end; row += kRowsPerBlock) {
-      MultiplyRows(operands, row, std::min(kRowsPerBlock, end - row));
+    const Range rows = {units.begin * unit, std::min(units.end * unit, streamed_.lines)};
+    for (int64_t row = rows.begin; row < rows.end; row += kRowsPerBlock) {
+      const bool packs = packs_ && row == rows.begin && !setting_.in_tile_loop();
+      MultiplyRows(operands, {row, std::min(row + kRowsPerBlock, rows.end)}, packs);
     }
   }
 
@@ -92,42 +85,69 @@ class Matmul final : public Contraction {
 
   int64_t Cycles(const Factor& streamed, const Factor& packed) const {
     const int64_t vectors = DivideUp(packed.lines, micro_.lanes) * terms_;
-    return vectors * (streamed.lines / 2 + (IsHandy(packed) ? 0 : 8));
+    return vectors * (streamed.lines / 2 + (IsHandy(packed) ? 0 : 4 * setting_.threads));
   }
 
-  const float* Packed(const Operands& operands) const { return Floats(is_transposed_ ? operands.a : operands.b); }
-  const float* Streamed(const Operands& operands) const { return Floats(is_transposed_ ? operands.b : operands.a); }
+  // A panel is the part of the packed factor for one block of terms and one of columns. They lie in order of use.
+  int64_t PanelFloats() const {
+    return keeps_panels_ ? terms_ * RoundUp(packed_.lines, micro_.lanes) : block_terms_ * micro_.block_columns;
+  }
+  int64_t TermsFrom(int64_t term) const { return std::min(block_terms_, terms_ - term); }
+  int64_t ColumnsFrom(int64_t column) const { return std::min(micro_.block_columns, packed_.lines - column); }
+  int64_t PanelWidth(int64_t column) const { return RoundUp(ColumnsFrom(column), micro_.lanes); }
 
-  void MultiplyRows(const Operands& operands, int64_t row, int64_t rows) const {
-    float* const sums = is_transposed_ ? Floats(operands.scratch) : Floats(operands.out) + row * out_stride_;
+  float* Panel(const Operands& operands, int64_t term, int64_t column) const {
+    const int64_t offset = term * RoundUp(packed_.lines, micro_.lanes) + column * TermsFrom(term);
+    return Floats(operands.shared) + operands.thread * PanelFloats() + (keeps_panels_ ? offset : 0);
+  }
+
+  const float* Unpacked(const Operands& operands, int64_t term, int64_t column) const {
+    return Floats(is_transposed_ ? operands.a : operands.b) + column * packed_.line_stride + term * packed_.term_stride;
+  }
+
+  void Pack(const Operands& operands, int64_t term, int64_t column) const {
+    const float* const from = Unpacked(operands, term, column);
+    float* const to = Panel(operands, term, column);
+    if (packed_.has_adjacent_lines()) {
+      micro_.copy({TermsFrom(term), ColumnsFrom(column), from, packed_.term_stride, to, PanelWidth(column)});
+    } else {
+      micro_.transpose({ColumnsFrom(column), TermsFrom(term), from, packed_.line_stride, to, PanelWidth(column)});
+    }
+  }
+
+  void MultiplyRows(const Operands& operands, Range rows, bool packs) const {
+    float* const out = Floats(operands.out) + rows.begin * (is_transposed_ ? 1 : out_stride_);
+    float* const sums = is_transposed_ ? Floats(operands.scratch) : out;
     float* const copy = Floats(operands.scratch) + kRowsPerBlock * sums_stride_;
+    const float* const streamed = Floats(is_transposed_ ? operands.b : operands.a) + rows.begin * streamed_.line_stride;
     const float* const bias = Floats(operands.bias);
-    Product product{.rows = rows, .a_rows = a_rows_.data(), .a_terms = a_terms_.data(), .out_rows = out_rows_.data()};
+    Product product{
+        .rows = rows.size(), .a_rows = a_rows_.data(), .a_terms = a_terms_.data(), .out_rows = out_rows_.data()};
     for (int64_t term = 0; term < terms_; term += block_terms_) {
-      product.terms = std::min(block_terms_, terms_ - term);
+      product.terms = TermsFrom(term);
       product.accumulates = term > 0;
-      product.a = Streamed(operands) + row * streamed_.line_stride + term * streamed_.term_stride;
+      product.a = streamed + term * streamed_.term_stride;
       if (copies_) {
-        micro_.copy({product.terms, rows, product.a, streamed_.term_stride, copy, kRowsPerBlock});
+        micro_.copy({product.terms, rows.size(), product.a, streamed_.term_stride, copy, kRowsPerBlock});
         product.a = copy;
       }
       for (int64_t column = 0; column < packed_.lines; column += micro_.block_columns) {
-        product.columns = std::min(micro_.block_columns, packed_.lines - column);
-        product.b_stride = packs_ ? RoundUp(product.columns, micro_.lanes) : packed_.term_stride;
-        product.b =
-            (packs_ ? Floats(operands.shared) + column * terms_ : Packed(operands) + column) + term * product.b_stride;
+        if (packs) Pack(operands, term, column);
+        product.b = packs_ ? Panel(operands, term, column) : Unpacked(operands, term, column);
+        product.b_stride = packs_ ? PanelWidth(column) : packed_.term_stride;
+        product.columns = ColumnsFrom(column);
         product.bias = bias != nullptr && term == 0 && !is_transposed_ ? bias + column : nullptr;
         product.out = sums + column;
-        micro_.multiply(product);
+        MultiplyPaced(micro_, operands, product);
       }
     }
-    if (is_transposed_) {
-      micro_.transpose({rows, packed_.lines, sums, sums_stride_, Floats(operands.out) + row, out_stride_,
-                        bias != nullptr ? bias + row : nullptr});
-    }
+    if (!is_transposed_) return;
+    micro_.transpose({rows.size(), packed_.lines, sums, sums_stride_, out, out_stride_,
+                      bias != nullptr ? bias + rows.begin : nullptr});
   }
 
   const Microkernels& micro_ = *HostMicrokernels();
+  Setting setting_;
   int64_t terms_;
   Factor streamed_;
   Factor packed_;
@@ -137,6 +157,8 @@ class Matmul final : public Contraction {
   bool is_transposed_ = false;
   int64_t sums_stride_ = 0;
   bool packs_ = false;
+  // Otherwise a thread has one block of rows, and each panel can overwrite the last.
+  bool keeps_panels_ = false;
   // Each block of the streamed factor is first copied to scratch.
   bool copies_ = false;
   std::vector<int64_t> a_rows_;

@@ -14,25 +14,24 @@ namespace {
 using command::LibraryCall;
 using Kind = LibraryCall::Kind;
 
-// The microkernels read one operand again and again, from the caches.
-constexpr int64_t kMaxPackedElements = 1 << 20;
-constexpr int64_t kMaxDirectWeights = 1 << 17;
-constexpr int64_t kFewVectors = 8;
-constexpr int64_t kMaxSkinnyWork = 1 << 14;
-// Each tile reads all of the weights, or all of `b`.
+// The microkernels read one operand again and again, so it has to stay in the second-level cache.
+constexpr int64_t kMaxRereadElements = 1 << 17;
+// A tile does enough with that operand to pay for reading it.
 constexpr int64_t kMinTileRows = 24;
 constexpr int64_t kMinTilePixels = 192;
+// oneDNN has loops of its own for a matrix by a few vectors, but a higher cost for each call.
+constexpr int64_t kFewVectors = 8;
+constexpr int64_t kMaxSkinnyWork = 1 << 14;
 
 bool MatmulSuits(const LibraryCall& call) {
   if (call.out.layout.rank() > 2) return false;
-  // oneDNN has loops of its own for a matrix by a few vectors, but a higher cost for each call.
   if (std::ranges::min(call.out.shape()) <= kFewVectors && MultiplyAdds(call) > kMaxSkinnyWork) return false;
-  return std::min(call.a.layout.count(), call.b.layout.count()) <= kMaxPackedElements;
+  return std::min(call.a.layout.count(), call.b.layout.count()) <= kMaxRereadElements;
 }
 
 bool ConvSuits(const LibraryCall& call) {
   if (call.geometry.groups != 1) return false;
-  return ConvArrays(call).weight.layout.count() <= kMaxDirectWeights || SuitsWinograd(call, {});
+  return ConvArrays(call).weight.layout.count() <= kMaxRereadElements || SuitsWinograd(call, {});
 }
 
 }  // namespace
@@ -48,12 +47,9 @@ int64_t MinTileSize(const LibraryCall& call) {
     const Dims shape = ConvArrays(call).output.shape();
     return DivideUp(kMinTilePixels, shape[2] * shape[3]);
   }
-  // Tiles of rows need `b` packed, which is the wrong choice if it is the larger.
-  return call.out.layout.rank() == 2 &&
-                 call.b.layout.count() <= std::max(call.a.layout.count(), call.out.layout.count()) &&
-                 call.b.layout.count() <= kMaxPackedElements
-             ? kMinTileRows
-             : 0;
+  // Tiles of rows need `b` packed, which is the wrong choice if it is the largest of the three.
+  const int64_t limit = std::min(kMaxRereadElements, std::max(call.a.layout.count(), call.out.layout.count()));
+  return call.out.layout.rank() == 2 && call.b.layout.count() <= limit ? kMinTileRows : 0;
 }
 
 std::unique_ptr<Contraction> MakeContraction(const LibraryCall& call, const Setting& setting) {

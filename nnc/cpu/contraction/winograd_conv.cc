@@ -42,6 +42,7 @@ class WinogradConv final : public Contraction {
         strips_per_image_(DivideUp(TiledShape(call)[2], kWinogradTile)),
         patches_(DivideUp(TiledShape(call)[3], kWinogradTile)),
         block_strips_(std::min(DivideUp(PatchesPerBlock(kind_), patches_), images_ * strips_per_image_)),
+        strip_work_(MultiplyAdds(call) / (images_ * strips_per_image_)),
         source_(FirstStrip(SourceShape(call))),
         tiled_(FirstStrip(TiledShape(call))),
         filters_stride_(PointStride(source_.channels * tiled_.channels)),
@@ -120,10 +121,11 @@ class WinogradConv final : public Contraction {
 
   // Calls transform(strip, the offset of its image, the offset of its points), and tells whether all were finite.
   template <typename Transform>
-  bool ForEachStrip(const Strip& first, Range block, Transform transform) const {
+  bool ForEachStrip(const Operands& operands, const Strip& first, Range block, Transform transform) const {
     Strip strip = first;
     bool is_finite = true;
     for (int64_t i = block.begin; i < block.end; ++i) {
+      operands.Pace(strip_work_ / 8);
       strip.top = first.top + i % strips_per_image_ * kWinogradTile;
       is_finite &= transform(strip, i / strips_per_image_ * strip.height * strip.width * strip.channels,
                              (i - block.begin) * patches_ * strip.channels);
@@ -131,17 +133,20 @@ class WinogradConv final : public Contraction {
     return is_finite;
   }
 
-  bool TransformSource(const void* images, Range block, float* points) const {
-    return ForEachStrip(source_, block, [&](const Strip& strip, int64_t image, int64_t point) {
+  bool TransformSource(const Operands& operands, const void* images, Range block, float* points) const {
+    return ForEachStrip(operands, source_, block, [&](const Strip& strip, int64_t image, int64_t point) {
       return micro_.transform_input(strip, Floats(images) + image, points + point);
     });
   }
 
-  void MultiplyPoints(Product product, int64_t b_stride, int64_t out_stride) const {
+  void MultiplyPoints(const Operands& operands, Range block, Product product, int64_t b_stride,
+                      int64_t out_stride) const {
     product.columns = tiled_.channels;
     product.b_stride = tiled_.channels;
     product.out_rows = tiled_rows_.data();
+    const int64_t work = block.size() * strip_work_ * 3 / 4 / kWinogradPoints;
     for (int point = 0; point < kWinogradPoints; ++point) {
+      operands.Pace(work);
       if (source_.channels != micro_.lanes || tiled_.channels != micro_.lanes) {
         micro_.multiply(product);
       } else if (product.accumulates) {
@@ -160,8 +165,9 @@ class WinogradConv final : public Contraction {
     float* const outputs = Floats(operands.scratch);
     float* const inputs = outputs + tiled_.point_stride +
                           (kWinogradPoints - 1) * std::max<int64_t>(0, tiled_.point_stride - source_.point_stride);
-    if (!TransformSource(operands.a, block, inputs)) return false;
-    MultiplyPoints({.rows = block.size() * patches_,
+    if (!TransformSource(operands, operands.a, block, inputs)) return false;
+    MultiplyPoints(operands, block,
+                   {.rows = block.size() * patches_,
                     .terms = source_.channels,
                     .a = inputs,
                     .a_rows = source_rows_.data(),
@@ -169,7 +175,7 @@ class WinogradConv final : public Contraction {
                     .b = FilterPoints(operands, 0),
                     .out = outputs},
                    filters_stride_, tiled_.point_stride);
-    return ForEachStrip(tiled_, block, [&](const Strip& strip, int64_t image, int64_t point) {
+    return ForEachStrip(operands, tiled_, block, [&](const Strip& strip, int64_t image, int64_t point) {
       return micro_.restore_output(strip, outputs + point, Floats(operands.bias), Floats(operands.out) + image);
     });
   }
@@ -180,8 +186,10 @@ class WinogradConv final : public Contraction {
     const auto transform = [&](const Strip& strip, int64_t image, int64_t point) {
       return micro_.transform_output_gradient(strip, Floats(operands.a) + image, gradients + point);
     };
-    if (!TransformSource(operands.b, block, inputs) || !ForEachStrip(tiled_, block, transform)) return false;
-    MultiplyPoints({.rows = source_.channels,
+    if (!TransformSource(operands, operands.b, block, inputs) || !ForEachStrip(operands, tiled_, block, transform))
+      return false;
+    MultiplyPoints(operands, block,
+                   {.rows = source_.channels,
                     .terms = block.size() * patches_,
                     .a = inputs,
                     .a_rows = source_channels_.data(),
@@ -201,6 +209,8 @@ class WinogradConv final : public Contraction {
   int64_t strips_per_image_;
   int64_t patches_;  // In a strip.
   int64_t block_strips_;
+  // As multiply-adds of the direct method. Each transform counts as an eighth, and the products as the rest.
+  int64_t strip_work_;
   Strip source_;
   Strip tiled_;
   int64_t filters_stride_;
