@@ -4,6 +4,7 @@ nnc_library(
     name = "cpu",
     srcs = [
         "backend.cc",
+        "barrier.h",
         "executor.cc",
         "executor.h",
         "tasks.cc",

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "nnc/cpu/barrier.h"
 #include "nnc/cpu/tasks.h"
 
 namespace nnc::cpu {
@@ -83,13 +84,13 @@ class Executor final : public runtime::Executable {
         for (int index = first; index < shares; index += threads) {
           task.run(bindings, program_.workers[index], {index, shares});
         }
-        if (i + 1 == tasks.size()) break;
-        if (shares == 1 && tasks[i + 1].threads == Threads::kOne && !task.checks_indices) continue;
-#pragma omp barrier
+        if (shares == 1 && i + 1 < tasks.size() && tasks[i + 1].threads == Threads::kOne && !task.checks_indices)
+          continue;
+        barrier_.Wait(threads);
         if (!task.checks_indices) continue;
         // All must have looked before any goes on, or a later fault could split the team.
         const bool has_failed = HasFailed();
-#pragma omp barrier
+        barrier_.Wait(threads);
         if (has_failed) break;
       }
     }
@@ -110,6 +111,7 @@ class Executor final : public runtime::Executable {
     FailWith(*plan_, *kernel, fault);
   }
 
+  Barrier barrier_;
   std::shared_ptr<const runtime::Plan> plan_;
   Program program_;
   std::vector<Stretch> stretches_;
