@@ -97,7 +97,15 @@ def public_headers(files: list[Path], jobs: int) -> bool:
     """Each header that the umbrella header brings in must compile alone, with none of nnc's libraries in reach."""
     headers = sorted(with_includes([UMBRELLA]) & set(files))
     command = [SYSTEM_COMPILER, "-std=c++20", "-I.", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", "-xc++"]
+    command.append("-Wno-missing-field-initializers")  # As in rules.bzl: designated initialisers leave fields out.
     return compile_each(headers, lambda file: [*command, file], output_of(SYSTEM_COMPILER, "--version"), jobs)
+
+
+def mypy(files: list[Path]) -> bool:
+    """A folder at a time, because scripts in different folders may share a name."""
+    folders = sorted({file.parent for file in files})
+    verdicts = [run_on([file for file in files if file.parent == folder], "mypy") for folder in folders]
+    return all(verdicts)
 
 
 def select_files(names: list[Path], changed: bool) -> list[Path]:
@@ -140,7 +148,7 @@ def main() -> int:
         "buildifier": lambda: run_on(bazel, "buildifier", "-mode=check", "-lint=warn", BAZEL_WARNINGS),
         "ruff check": lambda: run_on(python, "ruff", "check"),
         "ruff format": lambda: run_on(python, "ruff", "format", "--diff"),
-        "mypy": lambda: run_on(python, "mypy"),
+        "mypy": lambda: mypy(python),
     }
     failures = 0
     for name, linter in linters.items():

@@ -93,12 +93,12 @@ Tensor Tensor::SetName(std::string name) const {
   return *this;
 }
 
-void Tensor::Read(DType dtype, void* to, int64_t wanted, Location where) const {
+void Tensor::Read(DType dtype, void* to, int64_t count, Location where) const {
   const CallSite site(where);
   internal::View::VariableOf(*this).cell->value->CheckReady();
-  if (wanted != count()) Fail(absl::StrCat("item: expected one element, not ", ToString(this->dtype(), shape())));
+  if (count != this->count()) Fail(absl::StrCat("item: expected one element, not ", ToString(this->dtype(), shape())));
   runtime::Backend& backend = BackendOf(device());
-  if (wanted == 1) {
+  if (count == 1) {
     std::array<std::byte, sizeof(double)> element{};
     backend.Copy(element.data(), view_->address(), SizeOf(this->dtype()));
     return Number::Load(this->dtype(), element.data()).To(dtype).Store(to);
@@ -106,7 +106,7 @@ void Tensor::Read(DType dtype, void* to, int64_t wanted, Location where) const {
   const internal::SuspendTrace suspend;
   const NoGrad no_grad;
   const Tensor packed = Contiguous().To(dtype);
-  backend.Copy(to, packed.view_->address(), wanted * SizeOf(dtype));
+  backend.Copy(to, packed.view_->address(), count * SizeOf(dtype));
 }
 
 void* Tensor::Address(DType dtype, bool writable, Location where) const {

@@ -87,7 +87,7 @@ class Generator {
 
   // Something from the pool, made to broadcast to `shape`.
   Tensor Partner(const Dims& shape) {
-    const Tensor other = dice_.Pick(pool_);
+    Tensor other = dice_.Pick(pool_);
     if (other.shape() == shape) return other;
     Dims wanted = shape;
     for (int axis = 0; axis < wanted.size(); ++axis) {
