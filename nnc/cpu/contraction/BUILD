@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "nnc_library", "nnc_test")
+load("//tools:rules.bzl", "nnc_library")
 
 nnc_library(
     name = "contraction",

@@ -129,9 +129,9 @@ dnnl::primitive_desc DescribeConv(const LibraryCall& call) {
   const dnnl::memory::dims gaps = {call.geometry.dilation[0] - 1, call.geometry.dilation[1] - 1};
   constexpr auto kDirect = dnnl::algorithm::convolution_direct;
 
-  const dnnl::convolution_forward::primitive_desc forward(Engine(), dnnl::prop_kind::forward_training, kDirect, input,
-                                                          weight, bias, output, stride, gaps, padding, padding,
-                                                          Attributes(), /*allow_empty=*/true);
+  dnnl::convolution_forward::primitive_desc forward(Engine(), dnnl::prop_kind::forward_training, kDirect, input, weight,
+                                                    bias, output, stride, gaps, padding, padding, Attributes(),
+                                                    /*allow_empty=*/true);
   if (call.kind == Kind::kConv || !forward) return forward;
   if (call.kind == Kind::kConvInputGradient) {
     return dnnl::convolution_backward_data::primitive_desc(Engine(), kDirect, input, weight, output, stride, gaps,
