@@ -1,6 +1,7 @@
 // The arithmetic of the rules and schedules is checked against PyTorch in tests/models.
 
 #include "gmock/gmock.h"
+#include "models/layers/containers.h"
 #include "models/layers/layers.h"
 #include "models/optim/adam.h"
 #include "models/optim/gradients.h"
@@ -75,6 +76,20 @@ TEST_P(Optim, StateFollowsAModelThatMoves) {
     Run([&] { optimizer.Minimize(model(x)); });
   }
   EXPECT_TRUE(Exactly(model.weight(), {-1 - 1.5 - 1.75}));
+}
+
+TEST_P(Optim, ParametersThatAreUntiedGetStateOfTheirOwn) {
+  const Module model = Sequential(Linear(2, {.bias = false}), Linear(2, {.bias = false}));
+  const Tensor x = Ones({1, 2});
+  model(x);
+  model.SetTensor("1.weight", model.tensor("0.weight"));
+  Adam optimizer(model, {});
+  auto step = Step([&] { optimizer.Minimize(Sum(model(x))); });
+  step();
+  model.SetTensor("0.weight", model.tensor("0.weight").Detach().Clone());
+  step();
+  const TensorMap state = optimizer.State();
+  EXPECT_TRUE(Exactly(Stack({state.at("0.weight.step"), state.at("1.weight.step")}), {2, 2}));
 }
 
 TEST_P(Optim, RefusesAStateThatDoesNotFit) {

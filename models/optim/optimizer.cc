@@ -77,12 +77,16 @@ void Optimizer::AssignSlots() {
   for (const Group& group : groups_) old.insert(old.end(), group.slots.begin(), group.slots.end());
   const auto inherit = [&](Slot& slot) {
     auto found = std::ranges::find_if(old, [&](const Slot& o) { return SameTensor(o.parameter, slot.parameter); });
-    if (found == old.end()) found = std::ranges::find(old, slot.name, &Slot::name);
+    const bool is_replaced = found == old.end();
+    if (is_replaced) found = std::ranges::find(old, slot.name, &Slot::name);
     if (found == old.end()) return;
     slot.steps = found->steps;
     slot.moments = found->moments;
     slot.ForEachState([&](std::string_view suffix, Tensor& state) {
-      if (state.defined()) state = state.To(slot.parameter.device()).SetName(absl::StrCat(slot.name, ".", suffix));
+      if (!state.defined()) return;
+      // A copy, because the old parameter may live on under another name.
+      if (is_replaced) state = state.To(slot.parameter.device()).Clone();
+      state.SetName(absl::StrCat(slot.name, ".", suffix));
     });
   };
 
