@@ -37,6 +37,13 @@ Device DeviceOf(const command::OpDef& op, Views operands, std::optional<Device> 
   return device.value_or(DefaultDevice());
 }
 
+bool IsWorthSavingApart(const View& view) {
+  constexpr int64_t kSmallVariable = 1024;
+  if (!view.variable->cell->saves_parts) return false;
+  const int64_t whole = view.value().layout.count();
+  return whole > kSmallVariable && view.type.layout.count() <= whole / 2;
+}
+
 template <typename Tensors>
 Results Dispatch(const command::OpDef& op, const Tensors& tensors, const command::Attributes& attributes,
                  std::optional<Device> chosen_device) {
@@ -48,13 +55,18 @@ Results Dispatch(const command::OpDef& op, const Tensors& tensors, const command
   const Device device = DeviceOf(op, operands, chosen_device);
   const bool is_taped = NeedsTape(operands);
 
-  // The user may change exposed bytes before a trace runs or a gradient reads them, so those get a copy.
   PooledVector<Tensor> snapshots;
   for (int i = 0; i < operands.size(); ++i) {
-    if (!operands[i]->variable || !operands[i]->value().bytes.is_exposed()) continue;
+    if (!operands[i]->variable) continue;
     const Tensor& tensor = *(tensors.begin() + i);
-    const bool is_saved = is_taped && current_trace == nullptr && (op.saves & command::SavesInputs(i)) != 0;
-    if (is_saved || MayChangeBeforeTraceRuns(tensor)) operands[i] = &View::Of(snapshots.emplace_back(Snapshot(tensor)));
+    const bool is_saved = is_taped && (op.saves & command::SavesInputs(i)) != 0;
+    // The user may change exposed bytes before a trace runs or a gradient reads them, so those get a copy.
+    if (operands[i]->value().bytes.is_exposed() &&
+        (current_trace == nullptr ? is_saved : MayChangeBeforeTraceRuns(tensor))) {
+      operands[i] = &View::Of(snapshots.emplace_back(Snapshot(tensor)));
+    } else if (is_saved && IsWorthSavingApart(*operands[i])) {
+      operands[i] = &View::Of(snapshots.emplace_back(tensor.Clone()));
+    }
   }
 
   Values values = current_trace != nullptr ? current_trace->Record(op, operands, attributes, device)

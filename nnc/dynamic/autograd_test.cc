@@ -83,6 +83,40 @@ TEST_P(Autograd, AParameterWrittenOnTheTapeGetsTheGradientOfItsPresentValue) {
   EXPECT_EQ(TapeCounts().operations, 0);
 }
 
+TEST_P(Autograd, AParameterWrittenAfterEachUseGetsTheGradientOfTheValueUsed) {
+  const Tensor w = FromValues({8}).RequireGrad();
+  auto step = Step([&] {
+    const Tensor loss = Square(w);
+    w *= 0.5;
+    loss.Backward();
+  });
+  for (const double gradient : {16, 8, 4, 2}) {
+    step();
+    EXPECT_TRUE(Exactly(w.grad(), {gradient}));
+    w.ClearGrad();
+  }
+  EXPECT_EQ(TapeCounts().operations, 0);
+}
+
+TEST_P(Autograd, AResultWhoseHistoryIsReleasedGivesOnlyItsOwnGradient) {
+  const Tensor w = Ones({1}).RequireGrad();
+  const Tensor h = w * 2;
+  h.Backward();
+  EXPECT_TRUE(Exactly(Run([&] { return Grad(h * 3 + w, h); }), {3}));
+  for (const Tensor& y : {h * 3, h * 3 + w}) {
+    EXPECT_THAT(ErrorOf([&] { Run([&] { Grad(std::vector{y}, {h, w}); }); }), HasSubstr("released by the backward"));
+  }
+}
+
+TEST_P(Autograd, BorrowedMemoryThatWasWrittenIsSavedAsItWas) {
+  const Tensor x = FromValues({1});
+  std::span memory(x.mutable_data(), 1);
+  const Tensor w = Ones({1}).RequireGrad();
+  const Tensor y = Run([&] { return w * (x += 1); });
+  Borrow(memory, {1}, device()).Fill(100);
+  EXPECT_TRUE(Exactly(Cat({x, Grad(y, w)}), {100, 2}));
+}
+
 TEST_P(Autograd, DetachSharesElementsButNoGradient) {
   const Tensor w = FromValues({3}).RequireGrad();
   const Tensor twin = w.Detach().RequireGrad();

@@ -140,6 +140,38 @@ TEST(Compile, WritesPartOfLargeStateWithoutCopyingIt) {
   EXPECT_EQ(step.plan().arena_bytes, 0);
 }
 
+TEST(Compile, FillsABufferRowFromRowInLinearMemory) {
+  constexpr int64_t kRows = 64;
+  constexpr int64_t kWidth = 256;
+  const Tensor w = Ones({}).RequireGrad();
+  const auto gradient = [&] {
+    const Tensor rows = Ones({kRows, kWidth});
+    for (int row = 1; row < kRows; ++row) rows[row].CopyFrom(rows[row - 1] * w);
+    const Tensor total = Sum(rows);
+    const NoGrad no_grad;
+    return Grad(total, w);
+  };
+  auto compiled = Compile(gradient);
+  constexpr double kSumOfPowers = kWidth * (kRows * (kRows - 1.0) / 2);
+  EXPECT_TRUE(Exactly(Stack({gradient(), compiled()}), {kSumOfPowers, kSumOfPowers}));
+  EXPECT_LE(compiled.plan().arena_bytes, 6 * kRows * kWidth * sizeof(float));
+}
+
+TEST(Compile, AFailedStepLeavesHistoryAsItWas) {
+  const Tensor w = Ones({2}).RequireGrad();
+  const Tensor computed = w * 2;
+  const Tensor constant = Zeros({2});
+  auto step = Compile([&] {
+    computed[0].Fill(0);
+    computed[1].Fill(0);
+    constant.CopyFrom(w);
+    return IndexSelect(w, 0, FromValues({2}, {1}, {kInt64}));
+  });
+  EXPECT_THAT(ErrorOf([&] { step(); }), HasSubstr("out of range"));
+  EXPECT_TRUE(Exactly(Grad(computed, w), {2, 2}));
+  EXPECT_FALSE(constant.requires_grad());
+}
+
 TEST(Compile, AFailedStepChangesNothing) {
   const Tensor w = FromValues({1, 2, 3}).RequireGrad();
   const Tensor calls = Zeros({2});

@@ -30,7 +30,7 @@ class TapeReader {
  private:
   int ValueOf(const Slot& slot) {
     const auto [entry, is_new] = value_of_.try_emplace(&slot, graph_.values.size());
-    const Kind kind = slot.parameter != nullptr ? Kind::kParameter : Kind::kInput;
+    const Kind kind = slot.parameter() != nullptr ? Kind::kParameter : Kind::kInput;
     if (is_new) graph_.AddValue({.kind = kind, .dtype = slot.dtype, .layout = slot.layout, .name = slot.name});
     return entry->second;
   }

@@ -80,14 +80,20 @@ void ApplyInto(const Tensor& target, const OpDef& op, Views operands, const comm
     RunEagerlyInto(op, operands, attributes, target.device(), variable.cell->value->bytes.data());
   }
   if (!GradEnabled()) return;
-  variable.SetSlot(NeedsTape(operands)
+  Ref<Slot> slot = NeedsTape(operands)
                        ? NewTapeNode(op, operands, attributes)->AddResult(target.dtype(), result, nullptr)
-                       : Ref<Slot>());
+                       : Ref<Slot>();
+  if (current_trace != nullptr && slot.get() != variable.slot()) current_trace->KeepHistory(variable);
+  variable.SetSlot(std::move(slot));
 }
 
 void Update(const OpDef& op, const Tensor& target, const Tensor& source) {
   const View& view = View::Of(target);
   const std::array<const View*, 2> operands = {&view, &View::Of(source)};
+  // A trace holds its inputs itself, so there only a placeholder tells whether the tape does.
+  if (view.value().is_shared() && (current_trace == nullptr || view.value().state == Value::State::kTraced)) {
+    view.variable->cell->saves_parts = true;
+  }
   ApplyInto(target, op, operands, {}, Layout(view.slot() != nullptr ? view.slot()->layout : view.value().layout));
 }
 

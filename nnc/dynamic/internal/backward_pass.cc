@@ -1,5 +1,6 @@
 #include "nnc/dynamic/internal/backward_pass.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -76,6 +77,8 @@ BackwardPass::BackwardPass(std::span<const Tensor> outputs, std::span<const Tens
     for (const Edge& edge : node->inputs) {
       if (edge.slot) Reach(edge.slot.get());
     }
+    const Slot* result = node->results[0].slot;
+    if (result != nullptr && result->leaf) written_parameters_.push_back(result);
   }
 }
 
@@ -85,13 +88,17 @@ BackwardPass::SlotState& BackwardPass::Reach(Slot* slot) {
 }
 
 BackwardPass::SlotState* BackwardPass::StateOf(Variable& variable) {
-  for (const Slot* slot : {variable.slot(), variable.leaf()}) {
-    if (const auto found = state_of_.find(slot); found != state_of_.end()) return &states_[found->second];
+  auto found = state_of_.find(variable.slot());
+  if (found == state_of_.end()) {
+    const auto latest = std::find_if(written_parameters_.rbegin(), written_parameters_.rend(),
+                                     [&](const Slot* slot) { return slot->parameter() == &variable; });
+    found = state_of_.find(latest != written_parameters_.rend() ? *latest : variable.leaf());
   }
-  return nullptr;
+  return found != state_of_.end() ? &states_[found->second] : nullptr;
 }
 
 Slot* BackwardPass::Request(Variable& variable) {
+  ++requests_;
   SlotState* state = StateOf(variable);
   if (state == nullptr) return nullptr;
   ++state->requests;
@@ -107,15 +114,17 @@ bool BackwardPass::IsRequested(Variable& variable) {
 PooledVector<Ref<Variable>> BackwardPass::Parameters() const {
   PooledVector<Ref<Variable>> parameters;
   for (const SlotState& state : states_) {
-    if (state.slot->parameter != nullptr) parameters.emplace_back(state.slot->parameter);
+    if (Variable* parameter = state.slot->parameter()) parameters.emplace_back(parameter);
   }
   return parameters;
 }
 
-// What a released stretch led to is no longer known, so meeting one anywhere could mean a wrong gradient.
+// What a released stretch led to is no longer known, so meeting one anywhere could mean a wrong gradient for
+// anything but its own result.
 void BackwardPass::CheckHistoryIsWhole() const {
   for (const SlotState& state : states_) {
-    if (state.slot->is_released() && state.requests == 0) FailReleased(state.slot->released_at);
+    const bool is_sole_request = state.requests > 0 && state.requests == requests_;
+    if (state.slot->is_released() && !is_sole_request) FailReleased(state.slot->released_at);
   }
   for (const Ref<TapeNode>& node : nodes_) {
     if (node->lost_history_at.line() != 0) FailReleased(node->lost_history_at);

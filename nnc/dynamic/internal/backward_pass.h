@@ -18,7 +18,7 @@ class BackwardPass {
   BackwardPass(std::span<const Tensor> outputs, std::span<const Tensor> upstreams);
 
   // Asks for a variable's gradient. Returns the slot to take it from: that of the present value or, failing that, a
-  // parameter's leaf; null if the outputs depend on neither.
+  // parameter's latest value that the outputs depend on; null if there is none.
   Slot* Request(Variable& variable);
   bool IsRequested(Variable& variable);
   // The parameters that the outputs depend on.
@@ -47,6 +47,8 @@ class BackwardPass {
   std::span<const Tensor> outputs_;
   std::span<const Tensor> upstreams_;
   PooledVector<Ref<TapeNode>> nodes_;
+  PooledVector<const Slot*> written_parameters_;  // Oldest first.
+  int requests_ = 0;
   PooledVector<SlotState> states_;
   absl::flat_hash_map<const Slot*, size_t, absl::Hash<const Slot*>, std::equal_to<>,
                       PoolAllocator<std::pair<const Slot* const, size_t>>>

@@ -26,11 +26,14 @@ struct Slot : Counted<Slot> {
   ~Slot();
 
   bool is_released() const { return released_at.line() != 0; }
+  // The parameter that this is a value of, if any.
+  Variable* parameter() const { return (leaf ? *leaf : *this).leaf_of; }
 
   Ref<TapeNode> producer;
   int result = 0;
   std::atomic<int> holders = 0;  // Variables.
-  Variable* parameter = nullptr;
+  Variable* leaf_of = nullptr;
+  Ref<Slot> leaf;  // Set if a write to a parameter made it.
   // Set once a Backward has released its history.
   Location released_at;
   // Threads that share a parameter each add their own nodes to this list.

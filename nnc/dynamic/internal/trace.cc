@@ -95,6 +95,12 @@ void Trace::KeepGradient(Variable& variable) {
   }
 }
 
+void Trace::KeepHistory(Variable& variable) {
+  const auto is_its = [&](const auto& kept) { return kept.first.get() == &variable; };
+  if (!variable.cell->has_pending_write || std::ranges::any_of(replaced_histories_, is_its)) return;
+  replaced_histories_.emplace_back(Ref(&variable), Ref<Variable>::Make()).second->SetSlot(Ref(variable.slot()));
+}
+
 void Trace::Seal() {
   current_trace = nullptr;
   for (const Input& input : inputs_) {
@@ -182,8 +188,11 @@ void Trace::Run(Runner& runner, std::span<const int64_t> numbers, runtime::Tap* 
     std::swap(input.cell->value->bytes, input.value->bytes);
     input.cell->has_pending_write = false;
     MakeReady(*input.cell->value);
+    // What the tape saved of the new value must not lie where the user can change it.
+    if (input.cell->value->bytes.is_exposed()) input.cell->PrepareToWrite();
   }
   cleared_gradients_.clear();
+  replaced_histories_.clear();
 }
 
 void Trace::End() {
@@ -198,6 +207,8 @@ void Trace::End() {
   }
   for (auto& [variable, gradient] : std::views::reverse(cleared_gradients_)) variable->grad = std::move(gradient);
   cleared_gradients_.clear();
+  for (const auto& [variable, stand_in] : replaced_histories_) variable->SetSlot(Ref(stand_in->slot()));
+  replaced_histories_.clear();
   borrowed_inside_.clear();
   placeholders_.clear();
   input_of_.erase(input_of_.begin(), input_of_.end());  // Unlike clear, keeps the table.

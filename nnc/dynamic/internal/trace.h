@@ -64,6 +64,8 @@ class Trace {
   void Write(const Variable& variable, Ref<Value> value);
   // Lets a failure bring back a gradient from before the trace.
   void KeepGradient(Variable& variable);
+  // Likewise for the history that a write is about to replace.
+  void KeepHistory(Variable& variable);
   // Memory that is borrowed while recording may be gone when the trace runs, so Write refuses it.
   void NoteBorrowed(const Value& value) { borrowed_inside_.push_back(value.bytes.data()); }
   void Forget(int symbol) { placeholders_[symbol] = nullptr; }
@@ -93,6 +95,8 @@ class Trace {
   absl::flat_hash_map<const Value*, int> input_of_;
   std::vector<const std::byte*> borrowed_inside_;
   std::vector<std::pair<Ref<Variable>, Tensor>> cleared_gradients_;
+  // Each variable, and a stand-in that holds its old place on the tape.
+  std::vector<std::pair<Ref<Variable>, Ref<Variable>>> replaced_histories_;
 };
 
 }  // namespace nnc::internal

@@ -59,6 +59,9 @@ struct Cell : Counted<Cell> {
   bool keeps_address = true;
   // A trace will write its memory when it runs.
   bool has_pending_write = false;
+  // A write to a part has had to copy the whole for the tape. From then on the tape saves copies of the parts that it
+  // needs, so that filling a buffer row by row, each from the last, takes linear time and memory.
+  bool saves_parts = false;
 };
 
 }  // namespace nnc::internal

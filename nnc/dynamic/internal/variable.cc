@@ -24,16 +24,18 @@ Slot* Variable::slot() {
 }
 
 void Variable::SetSlot(Ref<Slot> slot) {
-  if (slot_ && slot_.get() != leaf_.get() && slot_->parameter == this) slot_->parameter = nullptr;
-  if (leaf_ && slot) slot->parameter = this;
+  if (leaf_ && slot && slot.get() != leaf_.get()) slot->leaf = leaf_;
   Hold(slot_, slot ? std::move(slot) : leaf_);
 }
 
 void Variable::SetIsParameter(bool is_parameter) {
   if (leaf_ && is_parameter) return;
-  if (leaf_) leaf_->parameter = nullptr;
+  if (leaf_) leaf_->leaf_of = nullptr;
   Hold(leaf_, is_parameter ? NewSlot(cell->value->dtype, cell->value->layout) : Ref<Slot>());
-  if (leaf_) leaf_->name = name;
+  if (leaf_) {
+    leaf_->leaf_of = this;
+    leaf_->name = name;
+  }
   SetSlot(leaf_);
   grad = Tensor();
 }
