@@ -3,6 +3,7 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <chrono>
 #include <span>
 #include <utility>
 #include <vector>
@@ -14,12 +15,18 @@ namespace nnc::cpu {
 namespace {
 
 using runtime::Bindings;
+using Clock = std::chrono::steady_clock;
 using Threads = Task::Threads;
+
+// About a time slice of the operating system.
+constexpr std::chrono::milliseconds kLongStall{2};
+constexpr std::chrono::milliseconds kMaxTimeAlone{200};
 
 // Tasks that run one after another under one team of threads, or under none.
 struct Stretch {
   std::span<const Task> tasks;
   bool has_team = false;
+  Clock::duration best_time = Clock::duration::max();
 };
 
 // A team starts at a task that needs one and lasts as long as it can, since a barrier is cheaper than a new team.
@@ -44,7 +51,7 @@ class Executor final : public runtime::Executable {
 
   void Run(const Bindings& bindings, runtime::Tap* tap) override {
     if (tap != nullptr) return RunTapped(bindings, *tap);
-    for (const Stretch& stretch : stretches_) Run(stretch, bindings);
+    for (Stretch& stretch : stretches_) Run(stretch, bindings);
   }
 
  private:
@@ -53,15 +60,16 @@ class Executor final : public runtime::Executable {
       const int step = begin->step;
       const auto end = std::ranges::find(begin, program_.tasks.cend(), step + 1, &Task::step);
       tap.BeforeStep(*plan_, step, bindings);
-      Run({{begin, end}, begin->threads == Threads::kTeam}, bindings);
+      Stretch stretch = {{begin, end}, begin->threads == Threads::kTeam};
+      Run(stretch, bindings);
       tap.AfterStep(*plan_, step, bindings);
       begin = end;
     }
   }
 
-  void Run(const Stretch& stretch, const Bindings& bindings) {
+  void Run(Stretch& stretch, const Bindings& bindings) {
     if (stretch.has_team) {
-      RunOnTeam(stretch.tasks, bindings);
+      RunOnTeam(stretch, bindings);
       if (HasFailed()) ThrowFault();
       return;
     }
@@ -71,28 +79,38 @@ class Executor final : public runtime::Executable {
     }
   }
 
-  void RunOnTeam(std::span<const Task> tasks, const Bindings& bindings) {
+  // When other programs hold the cores, a team spends nearly all its time waiting for whichever thread is off its
+  // core. After such a run the calling thread works alone for a while.
+  void RunOnTeam(Stretch& stretch, const Bindings& bindings) {
+    thread_local Clock::time_point alone_until;
+    const Clock::time_point start = Clock::now();
+    if (start < alone_until || omp_in_parallel() != 0) return RunAs(0, 1, stretch.tasks, bindings);
     const auto workers = static_cast<int>(program_.workers.size());
-#pragma omp parallel num_threads(omp_in_parallel() ? 1 : workers)
-    {
-      // Given fewer threads, each stands in for several workers, so the results are the same.
-      const int first = omp_get_thread_num();
-      const int threads = omp_get_num_threads();
-      for (size_t i = 0; i < tasks.size(); ++i) {
-        const Task& task = tasks[i];
-        const int shares = task.threads == Threads::kTeam ? workers : 1;
-        for (int index = first; index < shares; index += threads) {
-          task.run(bindings, program_.workers[index], {index, shares});
-        }
-        if (shares == 1 && i + 1 < tasks.size() && tasks[i + 1].threads == Threads::kOne && !task.checks_indices)
-          continue;
-        barrier_.Wait(threads);
-        if (!task.checks_indices) continue;
-        // All must have looked before any goes on, or a later fault could split the team.
-        const bool has_failed = HasFailed();
-        barrier_.Wait(threads);
-        if (has_failed) break;
+#pragma omp parallel num_threads(workers)
+    RunAs(omp_get_thread_num(), omp_get_num_threads(), stretch.tasks, bindings);
+    const Clock::duration time = Clock::now() - start;
+    stretch.best_time = std::min(stretch.best_time, time);
+    if (time > 2 * workers * stretch.best_time + kLongStall) {
+      alone_until = start + time + std::min<Clock::duration>(4 * time, kMaxTimeAlone);
+    }
+  }
+
+  // With fewer threads than workers, each stands in for several, so the results are the same.
+  void RunAs(int thread, int threads, std::span<const Task> tasks, const Bindings& bindings) {
+    for (size_t i = 0; i < tasks.size(); ++i) {
+      const Task& task = tasks[i];
+      const int shares = task.threads == Threads::kTeam ? static_cast<int>(program_.workers.size()) : 1;
+      for (int index = thread; index < shares; index += threads) {
+        task.run(bindings, program_.workers[index], {index, shares});
       }
+      const bool stays_alone = shares == 1 && i + 1 < tasks.size() && tasks[i + 1].threads == Threads::kOne;
+      if (stays_alone && !task.checks_indices) continue;
+      barrier_.Wait(threads);
+      if (!task.checks_indices) continue;
+      // All must have looked before any goes on, or a later fault could split the team.
+      const bool has_failed = HasFailed();
+      barrier_.Wait(threads);
+      if (has_failed) return;
     }
   }
 

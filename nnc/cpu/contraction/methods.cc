@@ -16,6 +16,8 @@ using Kind = LibraryCall::Kind;
 
 // The microkernels read one operand again and again, so it has to stay in the second-level cache.
 constexpr int64_t kMaxRereadElements = 1 << 17;
+// With so few, it is read only once or twice, and may be larger.
+constexpr int64_t kFewRows = 160;
 // A tile does enough with that operand to pay for reading it.
 constexpr int64_t kMinTileRows = 24;
 constexpr int64_t kMinTilePixels = 192;
@@ -26,7 +28,8 @@ constexpr int64_t kMaxSkinnyWork = 1 << 14;
 bool MatmulSuits(const LibraryCall& call) {
   if (call.out.layout.rank() > 2) return false;
   if (std::ranges::min(call.out.shape()) <= kFewVectors && MultiplyAdds(call) > kMaxSkinnyWork) return false;
-  return std::min(call.a.layout.count(), call.b.layout.count()) <= kMaxRereadElements;
+  const int64_t limit = std::ranges::max(call.out.shape()) <= kFewRows ? 8 * kMaxRereadElements : kMaxRereadElements;
+  return std::min(call.a.layout.count(), call.b.layout.count()) <= limit;
 }
 
 bool ConvSuits(const LibraryCall& call) {
@@ -54,7 +57,14 @@ int64_t MinTileSize(const LibraryCall& call) {
 
 std::unique_ptr<Contraction> MakeContraction(const LibraryCall& call, const Setting& setting) {
   if (!setting.in_tile_loop() && !SuitsMicrokernels(call)) return MakeOneDnnContraction(call, setting.threads);
-  if (call.kind == Kind::kMatmul) return MakeMatmul(FoldBatches(call), setting);
+  if (call.kind == Kind::kMatmul) {
+    const LibraryCall matmul = FoldBatches(call);
+    // Every thread packs a whole factor, which does not pay when there are many of them with a few rows each.
+    const bool is_crowded =
+        setting.threads > 2 && std::ranges::max(matmul.out.shape()) < kMinTileRows * setting.threads;
+    if (is_crowded && !setting.in_tile_loop()) return MakeOneDnnContraction(call, setting.threads);
+    return MakeMatmul(matmul, setting);
+  }
   if (SuitsWinograd(call, setting)) return MakeWinogradConv(call, setting);
   return MakeDirectConv(call, setting);
 }
