@@ -325,6 +325,14 @@ TEST(StaticGraph, ReadsAndWritesWhatItCaptured) {
   EXPECT_TRUE(Exactly(total, {11, 22}));
 }
 
+TEST(StaticGraph, RefusesAGradientThatItWouldUseInEveryRun) {
+  const Tensor w = Ones({1}).RequireGrad();
+  (w * 2).Backward();
+  const GraphBuilder builder;
+  (w * 3).Backward();
+  EXPECT_THAT(ErrorOf([&] { w.ClearGrad(); }), HasSubstr("clear that first"));
+}
+
 TEST(StaticGraph, ChecksItsArguments) {
   GraphBuilder builder;
   const Tensor y = builder.Input("x", {2, 2}).Transpose() + 1;

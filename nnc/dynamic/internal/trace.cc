@@ -91,6 +91,7 @@ void Trace::Write(const Variable& variable, Ref<Value> value) {
 void Trace::KeepGradient(Variable& variable) {
   const Cell& cell = *View::VariableOf(variable.grad).cell;
   if (cell.has_pending_write || cell.value->state == Value::State::kReady) {
+    if (!runs_once_) Fail("every run of this graph would use a gradient from before it was built; clear that first");
     cleared_gradients_.emplace_back(Ref(&variable), variable.grad);
   }
 }
