@@ -2,6 +2,7 @@ load("//tools:rules.bzl", "nnc_binary")
 
 nnc_binary(
     name = "nnc",
+    data = ["//nnc/cuda:backend"],
     visibility = ["//visibility:public"],
     deps = ["//tools/cli"],
 )

@@ -18,6 +18,7 @@ ROOT = Path(__file__).resolve().parent.parent
 LIBRARIES = Path(os.environ["NNC_LIBRARIES"])
 PASSED = LIBRARIES.parent / "lint-passed"
 UMBRELLA = Path("nnc/nnc.h")
+CUDA_HEADERS = Path(os.environ.get("CUDA_HOME") or "/usr/local/cuda") / "include"
 SYSTEM_COMPILER = "/usr/bin/g++"
 # The C++ rules are Bazel's own here, because rules_cc would be a download.
 BAZEL_WARNINGS = "-warnings=-native-cc-binary,-native-cc-library,-native-cc-test,-native-cc-toolchain,-native-sh-test"
@@ -86,6 +87,10 @@ def clang_tidy(files: list[Path], jobs: int) -> bool:
     target = "x86_64-conda-linux-gnu"
     flags = ["-std=c++20", "-I.", f"-isystem{LIBRARIES}/include", "-fopenmp", f"--target={target}"]
     flags += [f"--gcc-toolchain={LIBRARIES}", f"--sysroot={LIBRARIES}/{target}/sysroot"]
+    if CUDA_HEADERS.is_dir():
+        flags.append(f"-isystem{CUDA_HEADERS}")
+    else:
+        files = [file for file in files if not file.is_relative_to("nnc/cuda/driver")]
     sources = [file for file in files if file.suffix == ".cc"]
     # A header is checked along with the sources that include it.
     units = sources + sorted(set(files) - with_includes(sources))

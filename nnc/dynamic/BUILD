@@ -16,6 +16,7 @@ nnc_library(
         "//nnc/compiler",
         "//nnc/core",
         "//nnc/cpu",
+        "//nnc/cuda",
         "//nnc/runtime",
         "//nnc/symbolic",
         "@libraries//:absl",

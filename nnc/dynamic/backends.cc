@@ -2,13 +2,14 @@
 
 #include "absl/base/no_destructor.h"
 #include "nnc/cpu/backend.h"
+#include "nnc/cuda/plugin.h"
 #include "nnc/runtime/reference_backend.h"
 
 namespace nnc {
 
 runtime::Backend& BackendOf(Device device) {
   if (device.kind == Device::Kind::kCpu) return cpu::GetBackend();
-  if (device.kind != Device::Kind::kReference) Fail("there is no back end for " + ToString(device));
+  if (device.kind == Device::Kind::kCuda) return cuda::LoadPlugin().BackendFor(device.index);
   static absl::NoDestructor<runtime::ReferenceBackend> reference;
   return *reference;
 }

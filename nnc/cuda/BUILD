@@ -1,0 +1,44 @@
+load("//tools:rules.bzl", "nnc_library")
+load(":rules.bzl", "cuda_plugin", "if_toolkit", "with_toolkit")
+
+exports_files(["exports.lds"])
+
+nnc_library(
+    name = "interface",
+    hdrs = ["plugin.h"],
+    visibility = [":__subpackages__"],
+    deps = ["//nnc/runtime"],
+)
+
+# Loads the back end on demand.
+nnc_library(
+    name = "cuda",
+    srcs = [
+        "devices.cc",
+        "plugin.cc",
+    ],
+    hdrs = [
+        "devices.h",
+        "plugin.h",
+    ],
+    # The shared object has its own copy of nnc/core, and its errors must name the caller's line.
+    linkopts = ["-Wl,--export-dynamic-symbol=_ZN3nnc8internal18current_provenanceE"],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//nnc/runtime",
+        "@libraries//:absl",
+    ],
+)
+
+# A program that is to run on a GPU lists this in its `data`.
+filegroup(
+    name = "backend",
+    srcs = with_toolkit([":libnnc_cuda.so"]),
+    visibility = ["//visibility:public"],
+)
+
+if_toolkit(
+    cuda_plugin,
+    name = "libnnc_cuda.so",
+    deps = ["//nnc/cuda/driver"],
+)
