@@ -3,6 +3,7 @@ load("//tools:rules.bzl", "nnc_library")
 nnc_library(
     name = "nnc",
     hdrs = ["nnc/nnc.h"],
+    data = ["//nnc/cuda:backend"],
     visibility = ["//visibility:public"],
     deps = [
         "//models/data",
@@ -12,6 +13,8 @@ nnc_library(
         "//models/train",
         "//models/zoo",
         "//nnc/core",
+        "//nnc/cuda",
+        "//nnc/distributed",
         "//nnc/dynamic",
         "//nnc/ops",
         "//viz/dot",

@@ -21,6 +21,8 @@
 #include "models/zoo/zoo.h"
 #include "nnc/core/provenance.h"
 #include "nnc/core/threads.h"
+#include "nnc/cuda/devices.h"
+#include "nnc/distributed/group.h"
 #include "nnc/dynamic/autograd.h"
 #include "nnc/dynamic/basic_ops.h"
 #include "nnc/dynamic/compile.h"
