@@ -1,3 +1,4 @@
+load("//nnc/cuda:rules.bzl", "emulated_test", "if_toolkit")
 load("//tools:rules.bzl", "nnc_binary", "nnc_library", "nnc_test")
 
 nnc_library(
@@ -37,4 +38,16 @@ nnc_test(
         "//tests/support",
         "@libraries//:absl",
     ],
+)
+
+emulated_test(
+    name = "op_table_cuda_emulated_test",
+    test = ":op_table_test",
+)
+
+if_toolkit(
+    emulated_test,
+    name = "op_table_nvrtc_test",
+    settings = {"NVRTC": 1},
+    test = ":op_table_test",
 )

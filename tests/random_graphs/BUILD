@@ -1,3 +1,4 @@
+load("//nnc/cuda:rules.bzl", "emulated_test")
 load("//tools:rules.bzl", "nnc_library", "nnc_test")
 
 nnc_library(
@@ -45,4 +46,9 @@ nnc_test(
     args = ["--gtest_filter=*cpu*"],
     env = {"NNC_CPU_ISA": "avx2"},
     deps = [":properties"],
+)
+
+emulated_test(
+    name = "random_graphs_cuda_emulated_test",
+    test = ":random_graphs_test",
 )

@@ -9,6 +9,7 @@ nnc_library(
         "-O0",
         "-U_FORTIFY_SOURCE",
     ],
+    data = ["//nnc/cuda:backend"],
     visibility = ["//visibility:public"],
     deps = [
         "//nnc/core",

@@ -1,11 +1,12 @@
 #include "tests/support/every_mode.h"
 
 #include <array>
+#include <cstdlib>
 
 namespace nnc::test {
 namespace {
 
-constexpr std::array kDevices = {Device::Reference(), Device::Cpu()};
+constexpr std::array kDevices = {Device::Reference(), Device::Cpu(), Device::Cuda()};
 
 }  // namespace
 
@@ -29,6 +30,8 @@ std::optional<std::string> WhyUnavailable(Device device) {
     FromValues({0}, {}, {.device = device});
     return std::nullopt;
   } catch (const Error& error) {
+    // Where the device is the point of the run, skipping would hide its absence.
+    if (std::getenv("NNC_REQUIRE_GPU") != nullptr) throw;
     return std::string(error.cause());
   }
 }
