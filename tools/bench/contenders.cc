@@ -17,12 +17,20 @@ namespace fs = std::filesystem;
 
 struct Peer {
   const char* name;
-  const char* environment;  // In third_party.
+  const char* environment;  // In third_party. Null for the python3 on the PATH.
   const char* script;
   std::vector<std::string> flags;
 };
 
 std::vector<Peer> PeersOn(Device device) {
+  if (device == Device::Cuda()) {
+    return {
+        {"torch eager", nullptr, "torch_workloads.py", {"--mode=eager"}},
+        {"torch compile", nullptr, "torch_workloads.py", {"--mode=compile"}},
+        {"torch graph", nullptr, "torch_workloads.py", {"--mode=graph"}},
+        {"torch compile-graph", nullptr, "torch_workloads.py", {"--mode=compile-graph"}},
+    };
+  }
   if (device != Device::Cpu()) Fail(absl::StrCat("no peer runs on the device '", ToString(device), "'"));
   return {
       {"torch openblas eager", "torch_openblas", "torch_workloads.py", {"--mode=eager"}},
@@ -69,6 +77,11 @@ fs::path EnvironmentFolder(const fs::path& tools, const char* name) {
 
 Variables PeerVariables(const Settings& settings, const fs::path& tools, const TemporaryFolder& cache) {
   Variables variables = CurrentVariables();
+  if (!settings.device.is_host()) {
+    // Time on a GPU is dear, so a cache that the caller has filled may serve.
+    variables.try_emplace("TORCHINDUCTOR_CACHE_DIR", cache.path());
+    return variables;
+  }
   // OPENBLAS_CORETYPE, for one, would hold OpenBLAS to an older processor's kernels.
   std::erase_if(variables, [](const auto& entry) { return entry.first.starts_with("OPENBLAS_"); });
   // Otherwise glibc returns each large tensor to the system, and the page faults double the time of a cnn step.
@@ -102,8 +115,9 @@ std::vector<Contender> Peers(const Settings& settings) {
   std::vector<Contender> contenders;
   for (const Peer& peer : PeersOn(settings.device)) {
     const auto run = [=, cache = std::make_shared<TemporaryFolder>()](const std::string& workload) {
-      std::vector<std::string> command = {EnvironmentFolder(tools, peer.environment) / "bin" / "python",
-                                          tools / "bench" / peer.script};
+      std::vector<std::string> command = {"/usr/bin/env", "python3"};
+      if (peer.environment != nullptr) command = {EnvironmentFolder(tools, peer.environment) / "bin" / "python"};
+      command.push_back(tools / "bench" / peer.script);
       command.insert(command.end(), peer.flags.begin(), peer.flags.end());
       return RunWith(std::move(command), workload, settings, PeerVariables(settings, tools, *cache));
     };

@@ -21,7 +21,7 @@ struct Contender {
 Contender Nnc(const Settings& settings, bool flush_denormals);
 
 // Each creates its conda-forge environment on first use, and compiles from a cold cache in its first run of a workload.
-// All of them flush denormals.
+// All of them flush denormals. On a GPU the peer is the PyTorch of the machine's own python3.
 std::vector<Contender> Peers(const Settings& settings);
 
 }  // namespace nnc::bench

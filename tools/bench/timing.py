@@ -17,7 +17,7 @@ def argument_parser(description: str | None, workloads: Iterable[str]) -> argpar
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("workload", choices=list(workloads))
     parser.add_argument("--dtype", choices=["f32", "bf16"], default="f32")
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--device", choices=["cpu", "cuda", "cuda:0"], default="cpu")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--seconds", type=float, default=3)
     return parser
@@ -25,7 +25,7 @@ def argument_parser(description: str | None, workloads: Iterable[str]) -> argpar
 
 def measure(peer: str, step: Callable[[], Any], args: argparse.Namespace) -> None:
     """Times `step`, which returns the loss as an array, and prints one JSON line."""
-    burst = 10 if args.device == "cuda" else 1  # Lets a GPU queue steps between waits.
+    burst = 1 if args.device == "cpu" else 10  # Lets a GPU queue steps between waits.
 
     def timed(steps: int) -> tuple[float, float]:
         start = time.perf_counter()

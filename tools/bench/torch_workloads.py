@@ -93,6 +93,28 @@ WORKLOADS: dict[str, tuple[Callable[[], nn.Module], tuple[int, ...], int]] = {
 }
 
 
+def captured(step: Callable[[], Tensor]) -> Callable[[], Tensor]:
+    """The whole step, optimizer too, as one CUDA graph. The first calls run as usual, to warm up for the capture."""
+    graph = torch.cuda.CUDAGraph()
+    side = torch.cuda.Stream()
+    losses: list[Tensor] = []
+
+    def replay() -> Tensor:
+        if len(losses) < timing.WARM_UP_STEPS:
+            side.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(side):
+                losses.append(step().detach())
+            torch.cuda.current_stream().wait_stream(side)
+            return losses[-1]
+        if len(losses) == timing.WARM_UP_STEPS:
+            with torch.cuda.graph(graph):
+                losses.append(step().detach())
+        graph.replay()
+        return losses[-1]
+
+    return replay
+
+
 def make_step(name: str, mode: str, dtype: str, device: str) -> Callable[[], Tensor]:
     build, shape, classes = WORKLOADS[name]
     model = build().to(device)
@@ -102,14 +124,15 @@ def make_step(name: str, mode: str, dtype: str, device: str) -> Callable[[], Ten
         x, y = torch.randn(shape, device=device), torch.randint(classes, shape[:1], device=device)
     if x.dim() == 4:
         model, x = model.to(memory_format=torch.channels_last), x.to(memory_format=torch.channels_last)
-    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True, capturable="graph" in mode)
 
     def loss_of(x: Tensor, y: Tensor) -> Tensor:
-        with torch.autocast(device, torch.bfloat16, enabled=dtype == "bf16"):
+        with torch.autocast(x.device.type, torch.bfloat16, enabled=dtype == "bf16"):
             return F.cross_entropy(model(x).flatten(0, -2), y.flatten())
 
-    if mode == "compile":
-        loss_of = torch.compile(loss_of, mode="reduce-overhead" if device == "cuda" else None)
+    if "compile" in mode:
+        # Inductor's own graphs cannot be captured again.
+        loss_of = torch.compile(loss_of, mode="reduce-overhead" if device != "cpu" and mode == "compile" else None)
 
     def step() -> Tensor:
         optimizer.zero_grad()
@@ -118,12 +141,12 @@ def make_step(name: str, mode: str, dtype: str, device: str) -> Callable[[], Ten
         optimizer.step()
         return loss
 
-    return step
+    return captured(step) if "graph" in mode else step
 
 
 def main() -> None:
     parser = timing.argument_parser(__doc__, WORKLOADS)
-    parser.add_argument("--mode", choices=["eager", "compile"], default="eager")
+    parser.add_argument("--mode", choices=["eager", "compile", "graph", "compile-graph"], default="eager")
     args = parser.parse_args()
     torch.manual_seed(0)
     torch.set_flush_denormal(True)  # Before any thread starts, so that all of them inherit it.
