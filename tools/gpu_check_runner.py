@@ -53,7 +53,7 @@ class Checker:
             "OMP_WAIT_POLICY": "passive",
         }
 
-    def run(self, name: str, command: Sequence[str], limit: float = 150, **variables: str) -> Result:
+    def run(self, name: str, command: Sequence[str], limit: float = 150, /, **variables: str) -> Result:
         start = time.monotonic()
         with tempfile.TemporaryFile("w+", errors="replace") as log:
             try:
@@ -125,7 +125,7 @@ class Checker:
 
     def bench(self, peers: bool) -> Result:
         flags = ["--peers", "--rounds=1"] if peers else []
-        return self.run("nnc bench", [NNC, "bench", *WORKLOADS, "--device=cuda", "--seconds=0.5", *flags], limit=300)
+        return self.run("nnc bench", [NNC, "bench", *WORKLOADS, "--device=cuda", "--seconds=0.5", *flags], 300)
 
 
 def report(results: list[Result]) -> tuple[str, str]:

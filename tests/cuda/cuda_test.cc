@@ -235,8 +235,8 @@ std::vector<double> Losses(const Mode& mode, Module model, const Dims& input, in
     optimizer.Minimize(loss);
     return loss;
   });
-  std::vector<double> losses;
-  for (int i = 0; i < steps; ++i) losses.push_back(step(Noise(input), Indices(input[0], 10)).Item());
+  std::vector<double> losses(steps);
+  for (double& loss : losses) loss = step(Noise(input), Indices(input[0], 10)).Item();
   return losses;
 }
 
@@ -253,6 +253,7 @@ TEST_P(Gpu, TrainsAsTheCpuDoesAndRepeatsBitForBit) {
   EXPECT_LT(got.back(), got.front());
   std::vector<std::vector<double>> again(IsEmulated() ? 1 : 4);
   std::vector<std::jthread> threads;
+  threads.reserve(again.size());
   for (auto& losses : again) threads.emplace_back([&, mode = GetParam()] { losses = Losses(mode, "cnn", input, 5); });
   threads.clear();
   EXPECT_THAT(again, ::testing::Each(got));

@@ -35,13 +35,17 @@ Reach ReachOf(const command::LibraryCall& call, int axis, int64_t size, int64_t 
   return {size, taps, 1, -dilation, padding - origin * stride, stride, origin};
 }
 
+// The pieces of a round's work, which its splits share.
+int64_t Items(const ConvProblem& problem, const Tiling& t) {
+  return problem.sums_pixels() ? t.images * t.rows * t.columns / t.run : problem.down.taps * t.chunk / problem.pack();
+}
+
 // A multiprocessor's four schedulers each issue one instruction a cycle, and share the path to memory. The constants
 // are fitted to times on an H100.
 double EstimateCycles(const ConvProblem& problem, const Tiling& tiling, const Footprint& size, int multiprocessors) {
   const Reach& across = problem.across;
   const double pack = problem.pack();
-  const double items = problem.sums_pixels() ? tiling.images * tiling.rows * tiling.columns / tiling.run
-                                             : problem.down.taps * tiling.chunk / pack;
+  const double items = Items(problem, tiling);
   const double products = 4.0 * tiling.quads * pack * across.taps * tiling.run / across.divisor;
   const double reads = across.Patch(tiling.run) + tiling.quads * (problem.sums_pixels() ? tiling.run : 4 * across.taps);
   const double fetched = size.buffer / pack / size.threads;
@@ -102,11 +106,9 @@ class Search {
 
   void TrySums(Tiling t) {
     const int64_t tiles = problem_.images / t.images * (problem_.rows / t.rows) * (problem_.columns / t.columns);
-    const int64_t items =
-        problem_.sums_pixels() ? t.images * t.rows * t.columns / t.run : problem_.down.taps * t.chunk / problem_.pack();
     const std::vector<int64_t> rounds =
         problem_.sums_pixels() ? Divisors(tiles, 256) : std::vector{problem_.source_channels / t.chunk};
-    for (const int64_t splits : Divisors(items, 32)) {
+    for (const int64_t splits : Divisors(Items(problem_, t), 32)) {
       for (const int64_t count : rounds) {
         t.splits = splits;
         t.rounds = count;

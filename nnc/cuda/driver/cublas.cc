@@ -25,7 +25,7 @@ void Set(cublasLtMatrixLayoutOpaque_t& layout, cublasLtMatrixLayoutAttribute_t n
 }
 template <typename T>
 void Set(cublasLtMatmulDescOpaque_t& operation, cublasLtMatmulDescAttributes_t name, T value) {
-  NNC_CUDA(cublasLtMatmulDescSetAttribute, &operation, name, &value, sizeof(value));
+  NNC_CUDA(cublasLtMatmulDescSetAttribute, &operation, name, static_cast<const void*>(&value), sizeof(value));
 }
 template <typename T>
 void Set(cublasLtMatmulPreferenceOpaque_t& preference, cublasLtMatmulPreferenceAttributes_t name, T value) {

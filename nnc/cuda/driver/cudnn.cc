@@ -33,7 +33,7 @@ class Descriptor {
 
   template <typename T, size_t kCount>
   Descriptor& Set(Attribute name, cudnnBackendAttributeType_t type, const std::array<T, kCount>& values) {
-    NNC_CUDA(cudnnBackendSetAttribute, get(), name, type, kCount, values.data());
+    NNC_CUDA(cudnnBackendSetAttribute, get(), name, type, kCount, static_cast<const void*>(values.data()));
     return *this;
   }
   template <typename T>
@@ -49,13 +49,14 @@ class Descriptor {
   template <typename T>
   int64_t Get(Attribute name, cudnnBackendAttributeType_t type, std::span<T> values) const {
     int64_t count = 0;
-    NNC_CUDA(cudnnBackendGetAttribute, get(), name, type, std::ssize(values), &count, values.data());
+    NNC_CUDA(cudnnBackendGetAttribute, get(), name, type, std::ssize(values), &count,
+             static_cast<void*>(values.data()));
     return std::min<int64_t>(count, std::ssize(values));
   }
   std::vector<Descriptor> GetParts(Attribute name, cudnnBackendDescriptorType_t type, int limit) const {
     std::vector<Descriptor> parts;
-    std::vector<cudnnBackendDescriptor_t> handles;
-    for (int i = 0; i < limit; ++i) handles.push_back(parts.emplace_back(type).get());
+    std::vector<cudnnBackendDescriptor_t> handles(limit);
+    for (cudnnBackendDescriptor_t& handle : handles) handle = parts.emplace_back(type).get();
     parts.erase(parts.begin() + Get(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::span(handles)), parts.end());
     for (Descriptor& part : parts) part.parts_.push_back(*this);
     return parts;

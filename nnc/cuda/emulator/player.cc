@@ -175,6 +175,7 @@ std::string SharedObjectOf(const std::string& source) {
   return CachedOnDisk(command + source, [&] {
     const std::string path = std::filesystem::temp_directory_path() / absl::StrCat("nnc_kernels_", gettid());
     std::ofstream(path + ".cc") << source;
+    // NOLINTNEXTLINE(bugprone-command-processor): $CXX is a command line, as it is for make.
     if (std::system(absl::Substitute("$0 '$1.cc' -o '$1.so' -lm -lgcc", command, path).c_str()) != 0) {
       Fail(absl::StrCat("the host's compiler refuses ", path, ".cc"));
     }
