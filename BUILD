@@ -1,5 +1,7 @@
 load("//tools:rules.bzl", "nnc_library")
 
+exports_files(["README.md"])
+
 nnc_library(
     name = "nnc",
     hdrs = ["nnc/nnc.h"],

@@ -12,5 +12,9 @@ sh_test(
     name = "quickstart_test",
     srcs = ["quickstart_test.sh"],
     args = ["$(rootpath :quickstart)"],
-    data = [":quickstart"],
+    data = [
+        "quickstart.cc",
+        ":quickstart",
+        "//:README.md",
+    ],
 )
