@@ -17,7 +17,7 @@ emulated_test(
 
 emulated_test(
     name = "emulated_large_gpu_test",
-    filter = "*cuda_compiled*-*Zoo*",
+    filter = "*cuda*compiled-*Zoo*",
     settings = {"MULTIPROCESSORS": 132},
     test = ":cuda_test",
 )
