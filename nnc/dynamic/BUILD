@@ -26,6 +26,8 @@ nnc_library(
 nnc_test(
     name = "dynamic_test",
     srcs = glob(["*_test.cc"]),
+    # One test runs out of memory on purpose.
+    env = {"ASAN_OPTIONS": "allocator_may_return_null=1"},
     deps = [
         ":dynamic",
         "//nnc/ops",
