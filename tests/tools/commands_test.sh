@@ -23,7 +23,7 @@ draws() {
 draws 'f32\[2, 3, 8, 8\]' cnn --input 2,3,8,8
 draws 'fused kernel' --input 2,1,8,8 cnn --stage compiled --direction right --theme dark
 draws '×3' resnet20 --input 2,1,8,8 --depth 1 --color-by memory
-draws 'step 0 · [0-9.]+ [nµm]?s' mlp --input 2,4 --train --stage compiled --color-by time
+draws 'step 0 · [0-9.]+ (n|µ|m)?s' mlp --input 2,4 --train --stage compiled --color-by time
 draws '≤ [0-9]' mlp --input 2,4 --color-by gradient
 draws 'in place of b' mlp --input 2,4 --train --stage memory --detail full --focus optimizer --radius 1
 cp out first.dot
