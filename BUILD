@@ -15,7 +15,7 @@ nnc_library(
         "//models/train",
         "//models/zoo",
         "//nnc/core",
-        "//nnc/cuda",
+        "//nnc/cuda:loader",
         "//nnc/distributed",
         "//nnc/dynamic",
         "//nnc/ops",

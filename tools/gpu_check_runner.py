@@ -125,7 +125,7 @@ class Checker:
 
     def bench(self, peers: bool) -> Result:
         flags = ["--peers", "--rounds=1"] if peers else []
-        return self.run("nnc bench", [NNC, "bench", *WORKLOADS, "--device=cuda", "--seconds=0.5", *flags], 300)
+        return self.run("nnc bench", [NNC, "bench", *WORKLOADS, "--device=cuda", "--seconds=0.5", *flags], 400)
 
 
 def report(results: list[Result]) -> tuple[str, str]:

@@ -10,9 +10,10 @@ nnc_library(
     deps = ["//nnc/runtime"],
 )
 
-# Loads the back end on demand.
+# Loads the back end on demand. Not named "cuda": compute-sanitizer takes any file whose name ends in libcuda.so for the
+# driver, and crashes.
 nnc_library(
-    name = "cuda",
+    name = "loader",
     srcs = [
         "devices.cc",
         "plugin.cc",

@@ -6,7 +6,7 @@ nnc_library(
     hdrs = ["group.h"],
     visibility = ["//visibility:public"],
     deps = [
-        "//nnc/cuda",
+        "//nnc/cuda:loader",
         "//nnc/dynamic",
         "@libraries//:absl",
     ],
@@ -16,7 +16,7 @@ nnc_test(
     name = "group_test",
     deps = [
         ":distributed",
-        "//nnc/cuda",
+        "//nnc/cuda:loader",
         "//tests/support",
     ],
 )

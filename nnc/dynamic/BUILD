@@ -16,7 +16,7 @@ nnc_library(
         "//nnc/compiler",
         "//nnc/core",
         "//nnc/cpu",
-        "//nnc/cuda",
+        "//nnc/cuda:loader",
         "//nnc/runtime",
         "//nnc/symbolic",
         "@libraries//:absl",
