@@ -10,6 +10,7 @@
 #include "nnc/core/layout.h"
 #include "nnc/core/number.h"
 #include "nnc/core/provenance.h"
+#include "nnc/core/spelling.h"
 
 namespace nnc {
 namespace {
@@ -116,6 +117,16 @@ TEST(HostPool, GivesAlignedBlocksThatHoldWhatWasAskedFor) {
       FreeHost(block.data(), block.size());
     }
   });
+}
+
+TEST(Spelling, SuggestsTheNearestWord) {
+  EXPECT_EQ(Suggestion("Linaer", {"relu", "linear", "layer_norm"}), R"(; did you mean "linear"?)");
+  EXPECT_EQ(Suggestion("xyzu", {"tanh", "relu"}), R"(; the choices are "tanh", "relu"; did you mean "relu"?)");
+}
+
+TEST(Spelling, QuotesStayOnOneShortLine) {
+  EXPECT_EQ(Quoted("größe\n\x1b"), R"("größe\n\x1b")");
+  EXPECT_EQ(Quoted(std::string(79, 'a') + "ö and more"), '"' + std::string(79, 'a') + "...\"");
 }
 
 }  // namespace

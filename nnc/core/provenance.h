@@ -73,7 +73,7 @@ class CallSite {
 // Opened before nnc calls back into the user's code, whose own lines then count again.
 class UserCode : ProvenanceGuard {
  public:
-  UserCode() : ProvenanceGuard({.scope = CurrentProvenance().scope, .backward = CurrentProvenance().backward}) {}
+  UserCode() : ProvenanceGuard({Location(), CurrentProvenance().scope, CurrentProvenance().backward}) {}
 };
 
 }  // namespace nnc

@@ -12,16 +12,14 @@ nnc_library(
     ],
     hdrs = ["backend.h"],
     copts = ["-fopenmp"],
-    visibility = ["//visibility:public"],
-    deps = [
-        "//nnc/core",
+    implementation_deps = [
         "//nnc/cpu/contraction",
         "//nnc/cpu/jit",
-        "//nnc/kernel",
-        "//nnc/runtime",
         "@libraries//:absl",
         "@libraries//:openmp",
     ],
+    visibility = ["//visibility:public"],
+    deps = ["//nnc/runtime"],
 )
 
 nnc_test(

@@ -1,25 +1,53 @@
 load("//tools:rules.bzl", "nnc_library", "nnc_test")
 
+INSPECTION_HEADERS = [
+    "backends.h",
+    "tape_graph.h",
+]
+
 nnc_library(
     name = "dynamic",
     srcs = glob(
         [
             "*.cc",
-            "internal/*",
+            "internal/*.cc",
         ],
         exclude = ["*_test.cc"],
     ),
-    hdrs = glob(["*.h"]),
-    visibility = ["//visibility:public"],
-    deps = [
-        "//nnc/command",
+    hdrs = glob(
+        ["*.h"],
+        exclude = INSPECTION_HEADERS,
+    ),
+    implementation_deps = [
+        ":internal_headers",
         "//nnc/compiler",
-        "//nnc/core",
         "//nnc/cpu",
         "//nnc/cuda:loader",
         "//nnc/runtime",
         "//nnc/symbolic",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//nnc/command",
+        "//nnc/core",
         "@libraries//:absl",
+    ],
+)
+
+nnc_library(
+    name = "internal_headers",
+    textual_hdrs = glob(["internal/*.h"]) + INSPECTION_HEADERS,
+)
+
+# For code that looks at graphs, plans or back ends.
+nnc_library(
+    name = "inspection",
+    hdrs = INSPECTION_HEADERS,
+    visibility = ["//visibility:public"],
+    deps = [
+        ":dynamic",
+        "//nnc/runtime",
+        "//nnc/symbolic",
     ],
 )
 
@@ -29,7 +57,7 @@ nnc_test(
     # One test runs out of memory on purpose.
     env = {"ASAN_OPTIONS": "allocator_may_return_null=1"},
     deps = [
-        ":dynamic",
+        ":inspection",
         "//nnc/ops",
         "//tests/support",
     ],

@@ -9,10 +9,7 @@ nnc_library(
         "op_table.cc",
     ],
     hdrs = ["op_case.h"],
-    copts = [
-        "-O0",
-        "-U_FORTIFY_SOURCE",
-    ],
+    optimize = False,
     visibility = ["//visibility:public"],
     deps = [
         "//nnc/dynamic",

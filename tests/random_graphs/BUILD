@@ -6,10 +6,7 @@ nnc_library(
     testonly = True,
     srcs = ["random_program.cc"],
     hdrs = ["random_program.h"],
-    copts = [
-        "-O0",
-        "-U_FORTIFY_SOURCE",
-    ],
+    optimize = False,
     visibility = ["//visibility:public"],
     deps = [
         "//nnc/dynamic",
@@ -21,14 +18,12 @@ nnc_library(
     name = "properties",
     testonly = True,
     srcs = ["random_graphs_test.cc"],
-    copts = [
-        "-O0",
-        "-U_FORTIFY_SOURCE",
-    ],
+    optimize = False,
     deps = [
         ":random_program",
         "//nnc/compiler",
         "//nnc/ops",
+        "//nnc/runtime",
         "//tests/support",
     ],
     alwayslink = True,

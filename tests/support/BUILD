@@ -5,11 +5,8 @@ nnc_library(
     testonly = True,
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    copts = [
-        "-O0",
-        "-U_FORTIFY_SOURCE",
-    ],
     data = ["//nnc/cuda:backend"],
+    optimize = False,
     visibility = ["//visibility:public"],
     deps = [
         "//nnc/core",

@@ -1,16 +1,11 @@
 load("//tools:rules.bzl", "nnc_library")
 
 # Parsing flags takes no time, and optimising CLI11 takes a lot.
-UNOPTIMISED = [
-    "-O0",
-    "-U_FORTIFY_SOURCE",
-]
-
 nnc_library(
     name = "cli11",
     srcs = ["cli11.cc"],
-    copts = UNOPTIMISED,
     defines = ["CLI11_COMPILE"],
+    optimize = False,
     deps = ["@libraries//:cli11"],
 )
 
@@ -23,8 +18,8 @@ nnc_library(
         "main.cc",
         "train.cc",
     ],
-    copts = UNOPTIMISED,
     linkstatic = True,
+    optimize = False,
     visibility = ["//tools:__pkg__"],
     deps = [
         ":cli11",

@@ -18,15 +18,16 @@ nnc_library(
         ],
     ),
     hdrs = PUBLIC_HEADERS,
+    implementation_deps = [
+        "//nnc/compiler",
+        "//nnc/dynamic:inspection",
+        "@libraries//:absl",
+    ],
     visibility = ["//visibility:public"],
     deps = [
         "//models/layers",
-        "//nnc/compiler",
         "//nnc/core",
         "//nnc/dynamic",
-        "//nnc/runtime",
-        "//nnc/symbolic",
-        "@libraries//:absl",
     ],
 )
 

@@ -21,10 +21,7 @@ nnc_library(
     name = "cases",
     testonly = True,
     srcs = ["contraction_test.cc"],
-    copts = [
-        "-O0",
-        "-U_FORTIFY_SOURCE",
-    ],
+    optimize = False,
     deps = [
         ":contraction",
         "//nnc/command",
