@@ -44,3 +44,20 @@ nnc_test(
         "//tests/support",
     ],
 )
+
+nnc_library(
+    name = "json",
+    srcs = ["json.cc"],
+    hdrs = ["json.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//nnc/core",
+        "@libraries//:absl",
+        "@libraries//:json",
+    ],
+)
+
+nnc_test(
+    name = "json_test",
+    deps = [":json"],
+)
