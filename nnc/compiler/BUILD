@@ -22,7 +22,7 @@ nnc_test(
     name = "compiler_test",
     deps = [
         ":compiler",
-        "//nnc/dynamic",
+        "//nnc/dynamic:inspection",
         "//nnc/ops",
     ],
 )

@@ -40,7 +40,9 @@ std::string ReadFile(const std::filesystem::path& path) {
 std::string Svg(const std::string& dot) {
   const std::string file = testing::TempDir() + "graph";
   std::ofstream(file) << dot;
-  const std::string command = absl::StrCat(std::getenv("GRAPHVIZ_DOT"), " -Tsvg -O ", file, " 2>", file, ".log");
+  // On its first use it needs a place to cache the fonts.
+  const std::string command = absl::StrCat("XDG_CACHE_HOME=", testing::TempDir(), " ", std::getenv("GRAPHVIZ_DOT"),
+                                           " -Tsvg -O ", file, " 2>", file, ".log");
   EXPECT_EQ(std::system(command.c_str()), 0) << dot;  // NOLINT(bugprone-command-processor)
   EXPECT_EQ(ReadFile(file + ".log"), "") << dot;
   return ReadFile(file + ".svg");
