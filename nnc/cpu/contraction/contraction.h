@@ -3,6 +3,7 @@
 #ifndef NNC_CPU_CONTRACTION_CONTRACTION_H_
 #define NNC_CPU_CONTRACTION_CONTRACTION_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -34,6 +35,11 @@ struct Range {
 // One of `count` even parts of some work.
 struct Share {
   Range Of(int64_t size) const { return {size * index / count, size * (index + 1) / count}; }
+  // It starts at a multiple of `unit`.
+  Range Of(int64_t size, int64_t unit) const {
+    const Range units = Of(DivideUp(size, unit));
+    return {std::min(units.begin * unit, size), std::min(units.end * unit, size)};
+  }
 
   int index = 0;
   int count = 1;
@@ -45,6 +51,8 @@ struct Setting {
 
   int threads = 1;
   int64_t tiles = 1;
+  // `b` seldom changes, so what Begin packs of it serves many runs.
+  bool keeps_b = false;
 };
 
 // The first element of each array, and the memory that the contraction asked for.
