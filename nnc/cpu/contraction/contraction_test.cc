@@ -156,12 +156,13 @@ LibraryCall Conv(Kind kind, const Dims& input, const Dims& weight, const ConvGeo
 
 void CheckEveryMethod(Problem& problem) {
   const LibraryCall& call = problem.call();
-  for (const int threads : {1, 3}) {
+  for (const int threads : {1, 3, 4}) {
     if (OneDnnSupports(call)) problem.Check(OneDnn, threads);
     if (SuitsMicrokernels(call)) problem.Check(MakeContraction, threads);
     if (HostMicrokernels() == nullptr || call.a.dtype != kFloat32 || call.geometry.groups > 1) continue;
     if (call.kind != Kind::kMatmul) problem.Check(MakeDirectConv, threads);
-    if (call.kind == Kind::kMatmul && call.a.layout.rank() == 2) problem.Check(MakeMatmul, threads);
+    if (call.kind != Kind::kMatmul || call.a.layout.rank() > 2) continue;
+    for (const auto make : {MakeMatmul, MakeBlockedMatmul, MakeSkinnyMatmul}) problem.Check(make, threads);
   }
 }
 
@@ -171,8 +172,10 @@ void CheckEveryMethod(const LibraryCall& call) {
 }
 
 TEST(Contraction, MatmulsOfEveryOrientation) {
-  const std::vector<Dims> sizes = {{1, 1, 1},    {1, 37, 1},   {1, 300, 19},  {21, 300, 1}, {7, 1, 5},    {64, 9, 10},
-                                   {10, 7, 200}, {199, 5, 83}, {17, 530, 20}, {256, 3, 33}, {33, 3, 256}, {5, 4, 48}};
+  const std::vector<Dims> sizes = {{1, 1, 1},     {1, 37, 1},   {1, 300, 19},  {21, 300, 1},  {7, 1, 5},
+                                   {64, 9, 10},   {10, 7, 200}, {199, 5, 83},  {17, 530, 20}, {256, 3, 33},
+                                   {33, 3, 256},  {5, 4, 48},   {400, 258, 3}, {2, 273, 135}, {3, 4200, 5},
+                                   {2, 18, 1100}, {1100, 18, 2}};
   for (const Dims& size : sizes) {
     for (int variant = 0; variant < 4; ++variant) {
       const int64_t gap = size[1] % 2 * 3;

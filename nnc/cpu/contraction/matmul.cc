@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "nnc/cpu/micro/microkernels.h"
+#include "nnc/cpu/contraction/factor.h"
 
 namespace nnc::cpu {
 namespace {
@@ -16,15 +16,6 @@ constexpr int64_t kMaxTermsPerBlock = 256;
 constexpr int64_t kCrowdedStride = 256;
 constexpr int64_t kCachedFloats = 64 << 10;
 
-// An operand, by the axis that it shares with the result and the axis that is summed over.
-struct Factor {
-  bool has_adjacent_lines() const { return line_stride == 1 || lines == 1; }
-
-  int64_t lines;
-  int64_t line_stride;
-  int64_t term_stride;
-};
-
 // The microkernel reads vectors from one factor, and single elements from the other. The second streams past, a block
 // at a time, and is shared out among the threads. Each of them packs all of the first for itself, which measured faster
 // than reading what another core has just written.
@@ -33,8 +24,8 @@ class Matmul final : public Contraction {
   Matmul(const LibraryCall& call, const Setting& setting)
       : setting_(setting),
         terms_(call.a.shape()[1]),
-        streamed_{call.a.shape()[0], call.a.layout.strides[0], call.a.layout.strides[1]},
-        packed_{call.b.shape()[1], call.b.layout.strides[1], call.b.layout.strides[0]},
+        streamed_(Factor::A(call)),
+        packed_(Factor::B(call)),
         out_stride_(call.out.layout.strides[0]),
         block_terms_(DivideUp(terms_, DivideUp(terms_, kMaxTermsPerBlock))) {
     // So the weights of a dense layer, which outnumber its inputs, are read once and where they lie.
@@ -67,8 +58,7 @@ class Matmul final : public Contraction {
   void Multiply(const Operands& operands, Share share) const override {
     // Threads do not share the cache lines of a transposed result.
     const int64_t unit = is_transposed_ && streamed_.lines >= 4 * micro_.lanes * share.count ? micro_.lanes : 1;
-    const Range units = share.Of(DivideUp(streamed_.lines, unit));
-    const Range rows = {units.begin * unit, std::min(units.end * unit, streamed_.lines)};
+    const Range rows = share.Of(streamed_.lines, unit);
     for (int64_t row = rows.begin; row < rows.end; row += kRowsPerBlock) {
       const bool packs = packs_ && row == rows.begin && !setting_.in_tile_loop();
       MultiplyRows(operands, {row, std::min(row + kRowsPerBlock, rows.end)}, packs);
@@ -102,17 +92,12 @@ class Matmul final : public Contraction {
   }
 
   const float* Unpacked(const Operands& operands, int64_t term, int64_t column) const {
-    return Floats(is_transposed_ ? operands.a : operands.b) + column * packed_.line_stride + term * packed_.term_stride;
+    return packed_.At(is_transposed_ ? operands.a : operands.b, column, term);
   }
 
   void Pack(const Operands& operands, int64_t term, int64_t column) const {
-    const float* const from = Unpacked(operands, term, column);
-    float* const to = Panel(operands, term, column);
-    if (packed_.has_adjacent_lines()) {
-      micro_.copy({TermsFrom(term), ColumnsFrom(column), from, packed_.term_stride, to, PanelWidth(column)});
-    } else {
-      micro_.transpose({ColumnsFrom(column), TermsFrom(term), from, packed_.line_stride, to, PanelWidth(column)});
-    }
+    packed_.CopyByTerm(micro_, Unpacked(operands, term, column), ColumnsFrom(column), TermsFrom(term),
+                       Panel(operands, term, column), PanelWidth(column));
   }
 
   void MultiplyRows(const Operands& operands, Range rows, bool packs) const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "nnc/cpu/contraction/direct_conv.h"
+#include "nnc/cpu/contraction/factor.h"
 #include "nnc/cpu/contraction/matmul.h"
 #include "nnc/cpu/contraction/onednn.h"
 #include "nnc/cpu/contraction/winograd_conv.h"
@@ -16,20 +17,32 @@ using Kind = LibraryCall::Kind;
 
 // The microkernels read one operand again and again, so it has to stay in the second-level cache.
 constexpr int64_t kMaxRereadElements = 1 << 17;
-// With so few, it is read only once or twice, and may be larger.
+// It may spill into the third if that saves copying a much larger one, or if few rows reread it.
+constexpr int64_t kMaxSpilledElements = 6 << 17;
 constexpr int64_t kFewRows = 160;
 // A tile does enough with that operand to pay for reading it.
 constexpr int64_t kMinTileRows = 24;
 constexpr int64_t kMinTilePixels = 192;
-// oneDNN has loops of its own for a matrix by a few vectors, but a higher cost for each call.
 constexpr int64_t kFewVectors = 8;
-constexpr int64_t kMaxSkinnyWork = 1 << 14;
+constexpr int64_t kMinSkinnyTerms = 32;
 
-bool MatmulSuits(const LibraryCall& call) {
-  if (call.out.layout.rank() > 2) return false;
-  if (std::ranges::min(call.out.shape()) <= kFewVectors && MultiplyAdds(call) > kMaxSkinnyWork) return false;
-  const int64_t limit = std::ranges::max(call.out.shape()) <= kFewRows ? 8 * kMaxRereadElements : kMaxRereadElements;
-  return std::min(call.a.layout.count(), call.b.layout.count()) <= limit;
+bool IsSkinny(const LibraryCall& matmul) {
+  return std::ranges::min(matmul.out.shape()) <= kFewVectors && matmul.a.shape()[1] >= kMinSkinnyTerms;
+}
+
+bool HasSmallFactor(const LibraryCall& matmul) {
+  const auto [small, large] = std::minmax({Factor::A(matmul), Factor::B(matmul)},
+                                          [](const Factor& a, const Factor& b) { return a.lines < b.lines; });
+  const bool may_spill = large.lines <= kFewRows || (large.term_stride == 1 && large.lines >= 4 * small.lines);
+  return small.lines * matmul.a.shape()[1] <= (may_spill ? kMaxSpilledElements : kMaxRereadElements);
+}
+
+std::unique_ptr<Contraction> ChooseMatmul(const LibraryCall& matmul, const Setting& setting) {
+  if (IsSkinny(matmul)) return MakeSkinnyMatmul(matmul, setting);
+  // Every thread packs a whole factor, which does not pay when there are many of them with a few rows each.
+  const bool is_crowded = setting.threads > 2 && std::ranges::max(matmul.out.shape()) < kMinTileRows * setting.threads;
+  if (setting.in_tile_loop() || (HasSmallFactor(matmul) && !is_crowded)) return MakeMatmul(matmul, setting);
+  return MakeBlockedMatmul(matmul, setting);
 }
 
 bool ConvSuits(const LibraryCall& call) {
@@ -41,7 +54,7 @@ bool ConvSuits(const LibraryCall& call) {
 
 bool SuitsMicrokernels(const LibraryCall& call) {
   if (call.a.dtype != kFloat32 || HostMicrokernels() == nullptr) return false;
-  return call.kind == Kind::kMatmul ? MatmulSuits(FoldBatches(call)) : ConvSuits(call);
+  return call.kind == Kind::kMatmul ? FoldBatches(call).out.layout.rank() == 2 : ConvSuits(call);
 }
 
 int64_t MinTileSize(const LibraryCall& call) {
@@ -57,14 +70,7 @@ int64_t MinTileSize(const LibraryCall& call) {
 
 std::unique_ptr<Contraction> MakeContraction(const LibraryCall& call, const Setting& setting) {
   if (!setting.in_tile_loop() && !SuitsMicrokernels(call)) return MakeOneDnnContraction(call, setting.threads);
-  if (call.kind == Kind::kMatmul) {
-    const LibraryCall matmul = FoldBatches(call);
-    // Every thread packs a whole factor, which does not pay when there are many of them with a few rows each.
-    const bool is_crowded =
-        setting.threads > 2 && std::ranges::max(matmul.out.shape()) < kMinTileRows * setting.threads;
-    if (is_crowded && !setting.in_tile_loop()) return MakeOneDnnContraction(call, setting.threads);
-    return MakeMatmul(matmul, setting);
-  }
+  if (call.kind == Kind::kMatmul) return ChooseMatmul(FoldBatches(call), setting);
   if (SuitsWinograd(call, setting)) return MakeWinogradConv(call, setting);
   return MakeDirectConv(call, setting);
 }

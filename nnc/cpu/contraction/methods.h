@@ -10,7 +10,7 @@
 
 namespace nnc::cpu {
 
-// Whether the microkernels beat oneDNN at it.
+// Whether the microkernels take it from oneDNN.
 bool SuitsMicrokernels(const command::LibraryCall& call);
 
 // As Backend::MinTileSize.

@@ -26,6 +26,20 @@ struct Product {
   bool accumulates = false;
 };
 
+// out[i * out_stride + j] = the sum over k of a[i * a_stride + k] * b[j * b_stride + k], for a few rows.
+struct Dots {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t terms = 0;
+  const float* a = nullptr;
+  int64_t a_stride = 0;
+  const float* b = nullptr;
+  int64_t b_stride = 0;
+  float* out = nullptr;
+  int64_t out_stride = 0;
+  bool accumulates = false;
+};
+
 // A matrix to be moved. The rows and columns are those of `from`.
 struct Move {
   int64_t rows = 0;
@@ -68,6 +82,7 @@ struct Microkernels {
   int64_t block_columns;
 
   void (*multiply)(const Product&);
+  void (*dots)(const Dots&);
   // For dense matrices that are one vector wide, where tables would cost as much as the sums. The first sets `out` to a
   // tall `a` by a square `b`. The second adds to a square `out` the transpose of a tall `a` by a tall `b`.
   void (*multiply_by_square)(int64_t rows, const float* a, const float* b, float* out);

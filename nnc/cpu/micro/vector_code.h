@@ -24,6 +24,7 @@ class VectorCode {
             .block_rows = Isa::kBlockRows.back(),
             .block_columns = int64_t{kMaxVectors} * kLanes,
             .multiply = Multiply,
+            .dots = MultiplyDots,
             .multiply_by_square = MultiplyBySquare,
             .add_to_square = AddToSquare,
             .copy = Copy,
@@ -130,6 +131,54 @@ class VectorCode {
   static void Multiply(const Product& p) {
     for (int64_t column = 0; column < p.columns && p.rows > 0; column += int64_t{kMaxVectors} * kLanes) {
       MultiplyPanel(p, column);
+    }
+  }
+
+  // Halves the lanes of each of two vectors, and puts the results side by side.
+  template <int... kLane>
+  [[gnu::always_inline]] static Vector AddPairs(Vector x, Vector y, std::integer_sequence<int, kLane...> /*lanes*/) {
+    return __builtin_shufflevector(x, y, (2 * kLane)...) + __builtin_shufflevector(x, y, (2 * kLane + 1)...);
+  }
+
+  static constexpr int kDotColumns = 4;
+
+  template <int kRows>
+  static void MultiplyDots(const Dots& d, int64_t row, int64_t column) {
+    const int64_t columns = d.columns - column < kDotColumns ? d.columns - column : kDotColumns;
+    const float* const a = d.a + row * d.a_stride;
+    Registers<kDotColumns, const float*> b;
+    Registers<kRows, Registers<kDotColumns>> sums = {};
+    NNC_UNROLLED for (int j = 0; j < kDotColumns; ++j) b[j] = d.b + (column + (j < columns ? j : 0)) * d.b_stride;
+    const auto add = [&](int64_t term, int64_t lanes) __attribute__((always_inline)) {
+      Registers<kDotColumns> factors;
+      NNC_UNROLLED for (int j = 0; j < kDotColumns; ++j) factors[j] = Load(b[j] + term, lanes);
+      NNC_UNROLLED for (int i = 0; i < kRows; ++i) {
+        const Vector factor = Load(a + i * d.a_stride + term, lanes);
+        NNC_UNROLLED for (int j = 0; j < kDotColumns; ++j) sums[i][j] += factor * factors[j];
+      }
+    };
+    int64_t term = 0;
+    for (; term + kLanes <= d.terms; term += kLanes) add(term, kLanes);
+    if (term < d.terms) add(term, d.terms - term);
+
+    constexpr auto kAll = std::make_integer_sequence<int, kLanes>();
+    NNC_UNROLLED for (int i = 0; i < kRows; ++i) {
+      Vector sum = AddPairs(AddPairs(sums[i][0], sums[i][1], kAll), AddPairs(sums[i][2], sums[i][3], kAll), kAll);
+      NNC_UNROLLED for (int lanes = kLanes; lanes > kDotColumns; lanes /= 2) sum = AddPairs(sum, sum, kAll);
+      float* const out = d.out + (row + i) * d.out_stride + column;
+      NNC_UNROLLED for (int j = 0; j < kDotColumns; ++j) {
+        if (j < columns) out[j] = d.accumulates ? out[j] + sum[j] : sum[j];
+      }
+    }
+  }
+
+  static void MultiplyDots(const Dots& d) {
+    constexpr int kRows = kMaxVectors;
+    for (int64_t column = 0; column < d.columns; column += kDotColumns) {
+      int64_t row = 0;
+      for (; row + kRows <= d.rows; row += kRows) MultiplyDots<kRows>(d, row, column);
+      for (; row + 2 <= d.rows; row += 2) MultiplyDots<2>(d, row, column);
+      if (row < d.rows) MultiplyDots<1>(d, row, column);
     }
   }
 
