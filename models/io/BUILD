@@ -23,8 +23,17 @@ nnc_library(
 
 nnc_library(
     name = "io",
-    srcs = ["safetensors.cc"],
+    srcs = [
+        "safetensors.cc",
+        "safetensors_header.cc",
+        "safetensors_header.h",
+    ],
     hdrs = ["safetensors.h"],
+    implementation_deps = [
+        ":json",
+        "//nnc/dynamic:low_level",
+        "@libraries//:crc32c",
+    ],
     visibility = ["//visibility:public"],
     deps = [
         ":file",
@@ -32,16 +41,19 @@ nnc_library(
         "//nnc/core",
         "//nnc/dynamic",
         "@libraries//:absl",
-        "@libraries//:json",
     ],
 )
 
 nnc_test(
     name = "safetensors_test",
+    data = ["python_round_trip.py"],
+    env_inherit = ["NNC_SAFETENSORS_PYTHON"],
     deps = [
+        ":file",
         ":io",
         "//nnc/dynamic",
         "//tests/support",
+        "//tests/support:fuzz",
     ],
 )
 

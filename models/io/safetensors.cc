@@ -1,138 +1,130 @@
 #include "models/io/safetensors.h"
 
 #include <algorithm>
-#include <array>
-#include <bit>
-#include <set>
+#include <atomic>
+#include <future>
+#include <span>
 #include <utility>
-#include <vector>
 
+#include "absl/crc/crc32c.h"
 #include "absl/strings/str_cat.h"
-#include "models/io/file.h"
-#include "nlohmann/json.hpp"
+#include "models/io/safetensors_header.h"
 #include "nnc/core/provenance.h"
-#include "nnc/dynamic/autograd.h"
+#include "nnc/core/spelling.h"
+#include "nnc/core/threads.h"
+#include "nnc/dynamic/compile.h"
+#include "nnc/dynamic/uninitialized.h"
 
 namespace nnc {
 namespace {
 
-using Json = nlohmann::json;
+using io::Header;
+using Entry = Header::Entry;
 
-static_assert(std::endian::native == std::endian::little, "safetensors files are little-endian");
+// A slice is still in cache when its checksum is taken.
+constexpr int64_t kSliceBytes = 256 << 10;
+// A thread takes this much at a time: whole huge pages, so that no two wait for one to be cleared.
+constexpr int64_t kChunkBytes = 4 << 20;
+// Bounds the host's memory for tensors that are on their way to a GPU.
+constexpr int64_t kBatchBytes = 256 << 20;
+constexpr int64_t kMaxReaders = 16;
 
-constexpr uint64_t kMaxHeaderBytes = 100'000'000;
-constexpr int kMaxHeaderDepth = 3;
-constexpr const char* kMetadataKey = "__metadata__";
-// In the order of DType.
-constexpr std::array<std::string_view, kAllDTypes.size()> kTypeNames = {"BOOL", "U8",   "I32", "I64",
-                                                                        "F16",  "BF16", "F32", "F64"};
+std::string_view AsText(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
 
-struct Entry {
-  std::string name;
-  DType dtype = kFloat32;
-  Dims shape;
-  int64_t begin = 0;
-  int64_t end = 0;
+// Reads entries on several threads, and sets their CRCs.
+class DataReader {
+ public:
+  DataReader(const io::InputFile& file, int64_t data_offset) : file_(file), data_offset_(data_offset) {}
+
+  int64_t pending_bytes() const { return pending_bytes_; }
+
+  // The data is dropped if `to` is null.
+  void Add(Entry& entry, std::byte* to) {
+    for (int64_t done = 0; done < entry.bytes(); done += kChunkBytes) {
+      chunks_.push_back({&entry, data_offset_ + entry.begin + done, std::min(kChunkBytes, entry.bytes() - done),
+                         to == nullptr ? nullptr : to + done});
+    }
+    pending_bytes_ += entry.bytes();
+  }
+
+  void ReadPending() {
+    std::ranges::sort(chunks_, {}, &Chunk::offset);
+    std::atomic<size_t> next = 0;
+    const auto work = [&] {
+      std::vector<std::byte> scratch;
+      for (size_t i = next++; i < chunks_.size(); i = next++) Read(chunks_[i], scratch);
+    };
+    std::vector<std::future<void>> helpers;
+    const int64_t readers = std::min({pending_bytes_ / kChunkBytes, int64_t{ThreadCount()}, kMaxReaders});
+    while (std::ssize(helpers) + 1 < readers) helpers.push_back(std::async(std::launch::async, work));
+    work();
+    for (std::future<void>& helper : helpers) helper.get();
+    for (const Chunk& chunk : std::exchange(chunks_, {})) {
+      const absl::crc32c_t so_far{chunk.entry->crc};
+      chunk.entry->crc = static_cast<uint32_t>(absl::ConcatCrc32c(so_far, chunk.crc, chunk.bytes));
+    }
+    pending_bytes_ = 0;
+  }
+
+ private:
+  struct Chunk {
+    Entry* entry;
+    int64_t offset;
+    int64_t bytes;
+    std::byte* to;
+    absl::crc32c_t crc{0};
+  };
+
+  void Read(Chunk& chunk, std::vector<std::byte>& scratch) const {
+    if (chunk.to == nullptr) scratch.resize(kSliceBytes);
+    for (int64_t done = 0; done < chunk.bytes; done += kSliceBytes) {
+      const std::span slice(chunk.to == nullptr ? scratch.data() : chunk.to + done,
+                            std::min(kSliceBytes, chunk.bytes - done));
+      file_.ReadAt(chunk.offset + done, slice);
+      chunk.crc = absl::ExtendCrc32c(chunk.crc, AsText(slice));
+    }
+  }
+
+  const io::InputFile& file_;
+  int64_t data_offset_;
+  std::vector<Chunk> chunks_;
+  int64_t pending_bytes_ = 0;
 };
 
-struct Header {
-  std::vector<Entry> entries;  // In the order of their data.
-  Metadata metadata;
-};
-
-int64_t ParseSize(const Json& size) {
-  if (!size.is_number_unsigned() || size.get<int64_t>() < 0) Fail(size.dump() + " is not a size");
-  return size.get<int64_t>();
+// Host memory for an entry as the file has it.
+Uninitialized RoomFor(const Entry& entry) {
+  if (entry.type->widen != nullptr) return {Layout::Contiguous({entry.bytes()}), {kUInt8, Device::Cpu()}};
+  return {Layout::Contiguous(entry.shape), {entry.type->dtype, Device::Cpu()}};
 }
 
-Entry ParseEntry(const std::string& name, const Json& fields) {
-  const auto type_name = fields.at("dtype").get<std::string>();
-  const auto* type = std::ranges::find(kTypeNames, type_name);
-  if (type == kTypeNames.end()) Fail(absl::StrCat(name, " has the dtype ", type_name, ", which nnc lacks"));
-  const auto& offsets = fields.at("data_offsets").get_ref<const Json::array_t&>();
-  if (offsets.size() != 2) Fail(name + " needs two data offsets");
-
-  Entry entry = {name, kAllDTypes[type - kTypeNames.begin()], {}, ParseSize(offsets[0]), ParseSize(offsets[1])};
-  for (const Json& size : fields.at("shape").get_ref<const Json::array_t&>()) entry.shape.push_back(ParseSize(size));
-  CheckShape(entry.shape);
-  if (entry.end - entry.begin != ElementCount(entry.shape) * SizeOf(entry.dtype)) {
-    Fail(
-        absl::StrCat(name, " is ", ToString(entry.dtype, entry.shape), " but has ", entry.end - entry.begin, " bytes"));
+Tensor Decode(const Entry& entry, const Uninitialized& stored) {
+  const io::StoredType& type = *entry.type;
+  if (type.dtype == kBool && std::ranges::any_of(stored.bytes, [](std::byte byte) { return byte > std::byte{1}; })) {
+    Fail("a bool is neither 0 nor 1");
   }
-  return entry;
+  if (type.widen == nullptr) return stored.tensor;
+  const Uninitialized wide(Layout::Contiguous(entry.shape), {type.dtype, Device::Cpu()});
+  for (int64_t i = 0, count = wide.tensor.count(); i < count; ++i) {
+    type.widen(&stored.bytes[i * type.size]).To(type.dtype).Store(&wide.bytes[i * SizeOf(type.dtype)]);
+  }
+  return wide.tensor;
 }
 
-Header ParseHeader(const std::string& text, int64_t data_bytes) {
-  std::array<std::set<std::string>, kMaxHeaderDepth + 1> keys;
-  const Json root = Json::parse(text, [&](int depth, Json::parse_event_t event, const Json& item) {
-    if (depth > kMaxHeaderDepth) Fail("the header is nested too deeply");
-    if (event == Json::parse_event_t::object_start && depth < kMaxHeaderDepth) keys[depth + 1].clear();
-    if (event == Json::parse_event_t::key && !keys[depth].insert(item.get<std::string>()).second) {
-      Fail(absl::StrCat("the header has the key ", item.dump(), " twice"));
-    }
-    return true;
-  });
-
-  Header header;
-  for (const auto& [name, fields] : root.get_ref<const Json::object_t&>()) {
-    if (name != kMetadataKey) {
-      header.entries.push_back(ParseEntry(name, fields));
-    } else if (!fields.is_null()) {
-      header.metadata = fields.get<Metadata>();
-    }
+// Returns the CRC.
+uint32_t WriteData(io::AtomicFile& file, const Tensor& tensor) {
+  const Tensor rows = tensor.Contiguous();
+  const Tensor host = rows.device().is_host() ? rows : rows.To(Device::Cpu());
+  std::span rest(static_cast<const std::byte*>(host.data<void>()), host.count() * SizeOf(host.dtype()));
+  absl::crc32c_t crc{0};
+  while (!rest.empty()) {
+    const std::span slice = rest.first(std::min<size_t>(kSliceBytes, rest.size()));
+    crc = absl::ExtendCrc32c(crc, AsText(slice));
+    file.Write(slice);
+    rest = rest.subspan(slice.size());
   }
-  std::ranges::sort(header.entries, {}, [](const Entry& entry) { return std::pair(entry.begin, entry.end); });
-  int64_t end = 0;
-  for (const Entry& entry : header.entries) {
-    if (entry.begin != end) Fail(absl::StrCat("the data of ", entry.name, " leaves a gap or overlaps another's"));
-    end = entry.end;
-  }
-  if (end != data_bytes) {
-    Fail(absl::StrCat(end > data_bytes ? "the file is cut off" : "the file is too long", ": its header describes ", end,
-                      " bytes of data, and ", data_bytes, " follow"));
-  }
-  return header;
-}
-
-Header ReadHeader(io::InputFile& file, const std::string& path) {
-  uint64_t size = 0;
-  file.Read(std::as_writable_bytes(std::span(&size, 1)));
-  if (size > kMaxHeaderBytes) io::FailInFile(path, "not a safetensors file, or its header is over 100 MB");
-  const int64_t data_bytes = file.size() - static_cast<int64_t>(sizeof(size) + size);
-  if (data_bytes < 0) io::FailInFile(path, "the file is cut off in its header");
-  std::string text(size, '\0');
-  file.Read(std::as_writable_bytes(std::span(text)));
-  try {
-    return ParseHeader(text, data_bytes);
-  } catch (const Json::exception& error) {
-    io::FailInFile(path, absl::StrCat("not a safetensors header: ", error.what()));
-  } catch (const Error& error) {
-    io::FailInFile(path, error.cause());
-  }
-}
-
-size_t BytesOf(const Tensor& tensor) { return tensor.count() * SizeOf(tensor.dtype()); }
-
-using NamedTensor = const TensorMap::value_type*;
-
-std::string FormatHeader(const std::vector<NamedTensor>& tensors, const Metadata& metadata) {
-  Json root = Json::object();
-  if (!metadata.empty()) root[kMetadataKey] = metadata;
-  size_t end = 0;
-  for (NamedTensor named : tensors) {
-    const auto& [name, tensor] = *named;
-    const size_t begin = std::exchange(end, end + BytesOf(tensor));
-    root[name] = {{"dtype", kTypeNames[static_cast<int>(tensor.dtype())]},
-                  {"shape", std::vector(tensor.shape().begin(), tensor.shape().end())},
-                  {"data_offsets", {begin, end}}};
-  }
-  try {
-    std::string text = root.dump();
-    text.append(-text.size() % sizeof(uint64_t), ' ');
-    return text;
-  } catch (const Json::exception& error) {
-    Fail(absl::StrCat("save: names and metadata must be UTF-8: ", error.what()));
-  }
+  return static_cast<uint32_t>(crc);
 }
 
 }  // namespace
@@ -140,49 +132,72 @@ std::string FormatHeader(const std::vector<NamedTensor>& tensors, const Metadata
 void Save(const TensorMap& tensors, const std::string& path, const Metadata& metadata, Location where) {
   const CallSite site(where);
   const NoGrad no_grad;
-  std::vector<NamedTensor> ordered;
-  for (const auto& named : tensors) {
-    if (named.first == kMetadataKey) Fail(absl::StrCat("save: the name ", kMetadataKey, " is reserved"));
-    if (!named.second.defined()) Fail(absl::StrCat("save: ", named.first, " is an undefined tensor"));
-    ordered.push_back(&named);
+  Header header{.metadata = metadata};
+  for (const auto& [name, tensor] : tensors) {
+    if (!tensor.defined()) Fail(absl::StrCat("save: ", name, " is an undefined tensor"));
+    header.entries.push_back({name, &io::StoredType::Of(tensor.dtype()), tensor.shape()});
   }
   // Wider types first, so that every tensor is aligned for readers that map the file.
-  std::ranges::stable_sort(ordered, std::greater(), [](NamedTensor named) { return SizeOf(named->second.dtype()); });
-  const std::string header = FormatHeader(ordered, metadata);
-  const uint64_t header_size = header.size();
-  if (header_size > kMaxHeaderBytes) Fail("save: names and metadata take more than 100 MB");
+  std::vector<Entry*> ordered;
+  for (Entry& entry : header.entries) ordered.push_back(&entry);
+  std::ranges::stable_sort(ordered, std::greater(), [](const Entry* entry) { return entry->type->size; });
+  for (int64_t end = 0; Entry* entry : ordered) entry->begin = std::exchange(end, end + entry->bytes());
 
+  const std::string draft = header.Format();
   io::AtomicFile file(path);
-  file.Write(std::as_bytes(std::span(&header_size, 1)));
-  file.Write(std::as_bytes(std::span(header)));
-  for (NamedTensor named : ordered) {
-    const Tensor rows = named->second.Contiguous();
-    const Tensor host = rows.device().is_host() ? rows : rows.To(Device::Cpu());
-    file.Write({static_cast<const std::byte*>(host.data<void>()), BytesOf(host)});
-  }
+  file.Write(std::as_bytes(std::span(draft)));
+  for (Entry* entry : ordered) entry->crc = WriteData(file, tensors.at(entry->name));
+  const std::string with_checksum = header.Format();
+  file.Rewrite(0, std::as_bytes(std::span(with_checksum)));
   file.Commit();
 }
 
 TensorMap Load(const std::string& path, Device device, Location where) {
+  return LoadWithMetadata(path, device, where).tensors;
+}
+
+TensorFile LoadWithMetadata(const std::string& path, Device device, Location where) {
   const CallSite site(where);
-  io::InputFile file(path);
+  const Initializing at_once;
+  const io::InputFile file(path);
+  Header header = Header::Read(file, path);
+  DataReader reader(file, header.data_offset);
   TensorMap tensors;
-  std::vector<std::byte> bytes;
-  for (const Entry& entry : ReadHeader(file, path).entries) {
-    bytes.resize(entry.end - entry.begin);
-    file.Read(bytes);
-    if (entry.dtype == kBool && std::ranges::any_of(bytes, [](std::byte byte) { return byte > std::byte{1}; })) {
-      io::FailInFile(path, entry.name + " has a bool that is neither 0 nor 1");
+  std::vector<std::pair<const Entry*, Uninitialized>> batch;
+  for (Entry& next : header.entries) {
+    reader.Add(next, batch.emplace_back(&next, RoomFor(next)).second.bytes.data());
+    if (reader.pending_bytes() < kBatchBytes && &next != &header.entries.back()) continue;
+    reader.ReadPending();
+    for (const auto& [entry, stored] : std::exchange(batch, {})) {
+      try {
+        tensors[entry->name] = Decode(*entry, stored).To(device).SetName(entry->name);
+      } catch (const Error& error) {
+        io::FailInFile(path, absl::StrCat(Quoted(entry->name), ": ", error.cause()));
+      }
     }
-    tensors[entry.name] = FromBytes(bytes, entry.shape, {entry.dtype, device}).SetName(entry.name);
   }
-  return tensors;
+  header.VerifyData(path);
+  return {std::move(tensors), std::move(header.metadata)};
 }
 
 Metadata LoadMetadata(const std::string& path, Location where) {
   const CallSite site(where);
-  io::InputFile file(path);
-  return ReadHeader(file, path).metadata;
+  return Header::Read(io::InputFile(path), path).metadata;
+}
+
+FileSummary InspectFile(const std::string& path, Location where) {
+  const CallSite site(where);
+  const io::InputFile file(path);
+  Header header = Header::Read(file, path);
+  FileSummary summary{.metadata = header.metadata, .has_checksum = header.data_checksum.has_value()};
+  DataReader reader(file, header.data_offset);
+  for (Entry& entry : header.entries) {
+    summary.entries.push_back({entry.name, std::string(entry.type->name), entry.shape, entry.bytes()});
+    if (summary.has_checksum) reader.Add(entry, nullptr);
+  }
+  reader.ReadPending();
+  header.VerifyData(path);
+  return summary;
 }
 
 }  // namespace nnc

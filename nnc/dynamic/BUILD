@@ -5,6 +5,11 @@ INSPECTION_HEADERS = [
     "tape_graph.h",
 ]
 
+LOW_LEVEL_HEADERS = [
+    "recording.h",
+    "uninitialized.h",
+]
+
 nnc_library(
     name = "dynamic",
     srcs = glob(
@@ -12,11 +17,14 @@ nnc_library(
             "*.cc",
             "internal/*.cc",
         ],
-        exclude = ["*_test.cc"],
+        exclude = [
+            "*_test.cc",
+            "low_level.cc",
+        ],
     ),
     hdrs = glob(
         ["*.h"],
-        exclude = INSPECTION_HEADERS,
+        exclude = INSPECTION_HEADERS + LOW_LEVEL_HEADERS,
     ),
     implementation_deps = [
         ":internal_headers",
@@ -49,6 +57,16 @@ nnc_library(
         "//nnc/runtime",
         "//nnc/symbolic",
     ],
+)
+
+# For code that fills tensors or runs plans itself.
+nnc_library(
+    name = "low_level",
+    srcs = ["low_level.cc"],
+    hdrs = LOW_LEVEL_HEADERS,
+    implementation_deps = [":internal_headers"],
+    visibility = ["//models:__subpackages__"],
+    deps = [":inspection"],
 )
 
 nnc_test(
