@@ -10,6 +10,7 @@ nnc_library(
         "measurement.cc",
         "profile.cc",
         "subprocess.cc",
+        "trial.cc",
     ],
     hdrs = [
         "comparison.h",
@@ -17,9 +18,11 @@ nnc_library(
         "measurement.h",
         "profile.h",
         "subprocess.h",
+        "trial.h",
     ],
     data = glob(["*.py"]) + ["//tools:environment"],
     deps = [
+        "//models/io:json",
         "//nnc/core",
         "//nnc/runtime",
         "@libraries//:absl",
@@ -42,6 +45,19 @@ nnc_library(
         "//models/zoo",
         "//nnc/core",
         "//nnc/dynamic",
+        "//nnc/ops",
+        "@libraries//:absl",
+    ],
+)
+
+nnc_library(
+    name = "trials",
+    srcs = ["deployment_trials.cc"],
+    hdrs = ["trials.h"],
+    deps = [
+        ":bench",
+        "//models/io",
+        "//nnc/core",
         "//nnc/ops",
         "@libraries//:absl",
     ],

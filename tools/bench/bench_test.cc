@@ -9,6 +9,7 @@
 #include "tools/bench/measurement.h"
 #include "tools/bench/profile.h"
 #include "tools/bench/subprocess.h"
+#include "tools/bench/trial.h"
 
 namespace nnc::bench {
 namespace {
@@ -94,6 +95,23 @@ TEST_F(CompareTest, ReportsLossesThatDoNotFallAlike) {
                                             Scripted("hasty", {2, 2, 2}, 1), Scripted("fine", {2, 2, 2}, 2.15)});
   EXPECT_THAT(result.problems, ElementsAre(HasSubstr("stuck: the loss does not fall"),
                                            HasSubstr("nan: the loss does not"), HasSubstr("hasty: the loss goes")));
+}
+
+TEST(TrialTest, AlternatesAndReportsOtherResults) {
+  std::string order;
+  const auto job = [&](char name, double digest) {
+    return [&order, name, digest](const std::string&, const Settings&) {
+      return Job{.run = [&order, name] { order += name; }, .digest = [digest] { return digest; }};
+    };
+  };
+  Trial trial = {.name = "toy", .make = job('n', 7), .baseline_name = "plain", .baseline = job('b', 7)};
+  const TrialResult result = RunTrial(trial, {.seconds = 0}, 2, /*with_peers=*/false);
+  EXPECT_EQ(order, "nnnnbbbbnnnnbbbb");
+  EXPECT_THAT(result.problems, IsEmpty());
+  EXPECT_EQ(result.ours.samples, 6);
+  EXPECT_THAT(TrialTableRows(result), HasSubstr("plain"));
+  trial.baseline = job('b', NAN);
+  EXPECT_THAT(RunTrial(trial, {.seconds = 0}, 1, false).problems, ElementsAre(HasSubstr("plain: its digest is nan")));
 }
 
 command::Array ArrayOf(int buffer, const Dims& shape) { return {buffer, kFloat32, Layout::Contiguous(shape)}; }

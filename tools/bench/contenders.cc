@@ -15,13 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct Peer {
-  const char* name;
-  const char* environment;  // In third_party. Null for the python3 on the PATH.
-  const char* script;
-  std::vector<std::string> flags;
-};
-
 std::vector<Peer> PeersOn(Device device) {
   if (device == Device::Cuda()) {
     return {
@@ -40,24 +33,6 @@ std::vector<Peer> PeersOn(Device device) {
       {"jax jit", "jax", "jax_workloads.py", {}},
   };
 }
-
-class TemporaryFolder {
- public:
-  TemporaryFolder() : path_(fs::temp_directory_path() / "nnc-bench-XXXXXX") {
-    if (mkdtemp(path_.data()) == nullptr) throw std::system_error(errno, std::generic_category(), path_);
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-  }
-
-  const std::string& path() const { return path_; }
-
- private:
-  std::string path_;
-};
 
 fs::path ThisProgram() { return fs::read_symlink("/proc/self/exe"); }
 
@@ -93,33 +68,49 @@ Variables PeerVariables(const Settings& settings, const fs::path& tools, const T
   return variables;
 }
 
-Measurement RunWith(std::vector<std::string> command, const std::string& workload, const Settings& settings,
+std::string RunWith(std::vector<std::string> command, const std::string& workload, const Settings& settings,
                     const Variables& variables) {
   command.insert(command.end(),
                  {workload, "--dtype=" + settings.dtype, "--device=" + ToString(settings.device),
                   absl::StrCat("--threads=", settings.threads), absl::StrCat("--seconds=", settings.seconds)});
-  return ParseMeasurement(OutputOf(std::move(command), variables));
+  return OutputOf(std::move(command), variables);
 }
 
 }  // namespace
 
+TemporaryFolder::TemporaryFolder() : path_(fs::temp_directory_path() / "nnc-bench-XXXXXX") {
+  if (mkdtemp(path_.data()) == nullptr) throw std::system_error(errno, std::generic_category(), path_);
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+std::string RunPeer(const Peer& peer, const std::string& workload, const Settings& settings,
+                    const TemporaryFolder& cache) {
+  const fs::path tools = ToolsFolder();
+  std::vector<std::string> command = {"/usr/bin/env", "python3"};
+  if (peer.environment != nullptr) command = {EnvironmentFolder(tools, peer.environment) / "bin" / "python"};
+  command.push_back(tools / "bench" / peer.script);
+  command.insert(command.end(), peer.flags.begin(), peer.flags.end());
+  return RunWith(std::move(command), workload, settings, PeerVariables(settings, tools, cache));
+}
+
 Contender Nnc(const Settings& settings, bool flush_denormals) {
   std::vector<std::string> command = {ThisProgram(), "bench", "--json", "--mode=" + settings.mode};
   if (flush_denormals) command.emplace_back("--flush-denormals");
-  return {"nnc " + settings.mode,
-          [=](const std::string& workload) { return RunWith(command, workload, settings, CurrentVariables()); }};
+  return {"nnc " + settings.mode, [=](const std::string& workload) {
+            return ParseMeasurement(RunWith(command, workload, settings, CurrentVariables()));
+          }};
 }
 
 std::vector<Contender> Peers(const Settings& settings) {
-  const fs::path tools = ToolsFolder();
+  ToolsFolder();  // Fails before anything has been timed.
   std::vector<Contender> contenders;
   for (const Peer& peer : PeersOn(settings.device)) {
     const auto run = [=, cache = std::make_shared<TemporaryFolder>()](const std::string& workload) {
-      std::vector<std::string> command = {"/usr/bin/env", "python3"};
-      if (peer.environment != nullptr) command = {EnvironmentFolder(tools, peer.environment) / "bin" / "python"};
-      command.push_back(tools / "bench" / peer.script);
-      command.insert(command.end(), peer.flags.begin(), peer.flags.end());
-      return RunWith(std::move(command), workload, settings, PeerVariables(settings, tools, *cache));
+      return ParseMeasurement(RunPeer(peer, workload, settings, *cache));
     };
     contenders.push_back({peer.name, run});
   }

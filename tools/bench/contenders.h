@@ -17,6 +17,31 @@ struct Contender {
   std::function<Measurement(const std::string& workload)> run;
 };
 
+struct Peer {
+  const char* name;
+  const char* environment;  // In third_party. Null for the python3 on the PATH.
+  const char* script;       // In tools/bench.
+  std::vector<std::string> flags;
+};
+
+// Removed with all that it holds.
+class TemporaryFolder {
+ public:
+  TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder();
+
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
+// Runs the peer's script on a workload or a trial, and returns what it printed. Compiled code is kept in `cache`.
+std::string RunPeer(const Peer& peer, const std::string& workload, const Settings& settings,
+                    const TemporaryFolder& cache);
+
 // `nnc bench` itself, which must be the running program.
 Contender Nnc(const Settings& settings, bool flush_denormals);
 

@@ -1,4 +1,4 @@
-"""The timing method and the JSON line that every peer shares with `nnc bench` (see measurement.cc)."""
+"""The timing method and the JSON line that every peer shares with `nnc bench` (see measurement.cc and trial.cc)."""
 
 import argparse
 import json
@@ -7,10 +7,14 @@ import resource
 import statistics
 import time
 from collections.abc import Callable, Iterable
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 WARM_UP_STEPS = 3
 MIN_SAMPLES = 5
+MIN_TRIAL_SAMPLES = 3
+
+Result = TypeVar("Result")
 
 
 def argument_parser(description: str | None, workloads: Iterable[str]) -> argparse.ArgumentParser:
@@ -55,3 +59,31 @@ def measure(peer: str, step: Callable[[], Any], args: argparse.Namespace) -> Non
         "last_loss": last_loss,
     }
     print(json.dumps(result))
+
+
+def trial_parser(description: str | None, trials: Iterable[str]) -> argparse.ArgumentParser:
+    parser = argument_parser(description, trials)
+    parser.add_argument("--folder", type=Path, required=True)
+    return parser
+
+
+def trial(run: Callable[[], Result], digest: Callable[[Result], float], args: argparse.Namespace) -> None:
+    """Times single calls of `run`, and prints one JSON line with the digest of the last one's result."""
+    results = [run()]
+    times: list[float] = []
+    end = time.perf_counter() + args.seconds
+    while len(times) < MIN_TRIAL_SAMPLES or time.perf_counter() < end:
+        results.clear()
+        start = time.perf_counter()
+        result = run()
+        times.append((time.perf_counter() - start) * 1e6)
+        results.append(result)
+        del result
+    times.sort()
+    line = {
+        "median_us": statistics.median(times),
+        "p999_us": times[len(times) * 999 // 1000],
+        "samples": len(times),
+        "digest": float(digest(results[0])),
+    }
+    print(json.dumps(line))

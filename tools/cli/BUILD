@@ -34,6 +34,7 @@ nnc_library(
         "//nnc/dynamic",
         "//nnc/ops",
         "//tools/bench",
+        "//tools/bench:trials",
         "//tools/bench:workloads",
         "//viz/dot",
         "@libraries//:absl",

@@ -1,5 +1,6 @@
-// nnc bench: times training steps, alone or beside PyTorch and JAX.
+// nnc bench: times training steps and trials, alone or beside their peers.
 
+#include <algorithm>
 #include <iostream>
 #include <memory>
 #include <stdexcept>
@@ -9,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "nnc/core/threads.h"
 #include "tools/bench/comparison.h"
+#include "tools/bench/trials.h"
 #include "tools/bench/workloads.h"
 #include "tools/cli/commands.h"
 
@@ -17,6 +19,7 @@ namespace {
 
 // A comparison runs many times, so each run is short.
 constexpr double kSecondsBesidePeers = 1;
+constexpr const char* kAllTrials = "trials";
 
 struct BenchFlags {
   std::vector<std::string> workloads = bench::WorkloadNames();
@@ -73,13 +76,35 @@ void PrintComparison(const BenchFlags& flags) {
   if (!problems.empty()) throw std::runtime_error("the comparison is incomplete:" + problems);
 }
 
+// Takes the trials' names out of the workloads.
+std::vector<bench::Trial> TakeTrials(std::vector<std::string>& names) {
+  const bool takes_all = std::erase(names, kAllTrials) > 0;
+  std::vector<bench::Trial> trials = bench::AllTrials();
+  std::erase_if(trials, [&](const bench::Trial& trial) { return std::erase(names, trial.name) == 0 && !takes_all; });
+  return trials;
+}
+
+void PrintTrials(const std::vector<bench::Trial>& trials, const BenchFlags& flags) {
+  if (!flags.json) std::cout << bench::TrialTableHeader() << '\n';
+  std::string problems;
+  for (const bench::Trial& trial : trials) {
+    const bench::TrialResult result = RunTrial(trial, flags.settings, flags.peers ? flags.rounds : 1, flags.peers);
+    std::cout << (flags.json ? ToJson(result) + '\n' : TrialTableRows(result)) << std::flush;
+    for (const std::string& problem : result.problems) absl::StrAppend(&problems, "\n", trial.name, ", ", problem);
+  }
+  if (!problems.empty()) throw std::runtime_error("the comparison is incomplete:" + problems);
+}
+
 }  // namespace
 
 void AddBenchCommand(CLI::App& app) {
-  CLI::App* command = app.add_subcommand("bench", "Time training steps, alone or beside PyTorch and JAX");
+  CLI::App* command = app.add_subcommand("bench", "Time training, inference and loading, alone or beside peers");
   const auto flags = std::make_shared<BenchFlags>();
   bench::Settings& settings = flags->settings;
-  command->add_option("WORKLOAD", flags->workloads, "By default, all")->check(CLI::IsMember(flags->workloads));
+  std::vector<std::string> names = flags->workloads;
+  for (const bench::Trial& trial : bench::AllTrials()) names.push_back(trial.name);
+  names.emplace_back(kAllTrials);
+  command->add_option("WORKLOAD", flags->workloads, "By default, all training steps")->check(CLI::IsMember(names));
   command->add_option("--mode", settings.mode, "How nnc runs the step")
       ->check(CLI::IsMember({"compile", "eager"}))
       ->capture_default_str();
@@ -103,7 +128,13 @@ void AddBenchCommand(CLI::App& app) {
     if (flags->peers && seconds->empty()) flags->settings.seconds = kSecondsBesidePeers;
     if (flags->flush_denormals) bench::FlushDenormals();
     flags->settings.threads = ThreadCount();
-    if (flags->peers) {
+    if (const std::vector<bench::Trial> trials = TakeTrials(flags->workloads); !trials.empty()) {
+      if (!flags->workloads.empty()) Fail("time training steps and trials in separate runs");
+      if (flags->profile || flags->plan || flags->settings.mode != "compile") {
+        Fail("--profile, --plan and --mode are for training steps");
+      }
+      PrintTrials(trials, *flags);
+    } else if (flags->peers) {
       PrintComparison(*flags);
     } else if (flags->profile || flags->plan) {
       PrintPlans(*flags);
