@@ -23,6 +23,7 @@ Dataflow::Dataflow(const Plan& plan)
 std::vector<std::vector<int>> Predecessors(const Plan& plan, const Dataflow& flow) {
   const auto barrier = static_cast<int>(plan.steps.size());
   std::vector<std::vector<int>> before(barrier + 1);
+  int last_collective = -1;
   for (int step = 0; step < barrier; ++step) {
     std::vector<int>& list = before[step];
     for (const int buffer : ReadsOf(plan.steps[step])) list.push_back(flow.writer[buffer]);
@@ -33,7 +34,8 @@ std::vector<std::vector<int>> Predecessors(const Plan& plan, const Dataflow& flo
       list.insert(list.end(), flow.readers[old].begin(), flow.readers[old].end());
     }
     if (plan.steps[step].commits) list.push_back(barrier);
-    if (ChecksIndices(plan.steps[step])) before[barrier].push_back(step);
+    if (Communicates(plan.steps[step])) list.push_back(std::exchange(last_collective, step));
+    if (CanFail(plan.steps[step])) before[barrier].push_back(step);
     std::erase_if(list, [&](int other) { return other < 0 || other == step; });
     std::ranges::sort(list);
     list.erase(std::ranges::unique(list).begin(), list.end());

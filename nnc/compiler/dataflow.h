@@ -22,8 +22,8 @@ struct Dataflow {
   std::vector<int> replaced_by;
 };
 
-// The steps that must run before each step. There is one entry more than steps: a barrier, which follows every index
-// check and precedes every commit.
+// The steps that must run before each step. There is one entry more than steps: a barrier, which follows every step
+// that can fail and precedes every commit.
 std::vector<std::vector<int>> Predecessors(const runtime::Plan& plan, const Dataflow& flow);
 
 int AddBuffer(runtime::Plan& plan, DType dtype, const Dims& shape);

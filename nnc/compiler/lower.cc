@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "nnc/command/lowering.h"
+#include "nnc/compiler/collective_ops.h"
 #include "nnc/compiler/dataflow.h"
 #include "nnc/compiler/passes.h"
 
@@ -12,6 +13,7 @@ namespace {
 using command::Array;
 using command::Expr;
 using runtime::Buffer;
+using runtime::Collective;
 using symbolic::Value;
 
 constexpr int kAfterAllNodes = std::numeric_limits<int>::max();
@@ -24,12 +26,14 @@ class GraphLowering : public command::StepSink {
         buffer_of_(graph.values.size(), -1),
         last_reader_(graph.values.size(), -1),
         is_kept_(graph.values.size()),
+        is_in_flight_(graph.values.size()),
         final_value_(graph.values.size(), -1) {}
 
   runtime::Plan Run() && {
     FindUses();
     AddInputs();
     for (node_ = 0; node_ < std::ssize(graph_.nodes); ++node_) LowerNode(graph_.nodes[node_]);
+    WaitForCollectives();
     for (const int value : graph_.outputs) MakeArgument(buffer_of_[value]);
     for (const symbolic::Update& update : graph_.updates) Commit(update);
     std::ranges::stable_partition(plan_.steps, [](const runtime::Step& step) { return !step.commits; });
@@ -104,11 +108,14 @@ class GraphLowering : public command::StepSink {
     return Expr(std::move(load));
   }
 
+  // Whether the value's memory is free to change once this node has read it.
+  bool DiesHere(int value) const { return last_reader_[value] == node_ && !is_kept_[value]; }
+
   // Whether a write through a view can go straight to the memory of the value that it changes.
   bool CanUpdateInPlace(const symbolic::Node& node) const {
     const auto operands = graph_.OperandsOf(node);
     const int target = operands[0].value;
-    if (last_reader_[target] != node_ || is_kept_[target]) return false;
+    if (!DiesHere(target)) return false;
     if (std::ranges::count(operands, target, &symbolic::Operand::value) > 1) return false;
     // A change to an input is a commit, which waits for the end of the step, so nothing may need its result.
     return !graph_.values[target].is_input() ||
@@ -130,8 +137,57 @@ class GraphLowering : public command::StepSink {
     return buffer;
   }
 
+  // A collective works in its operand's own memory if it can, and otherwise in a copy.
+  void AddToBucket(const symbolic::Node& node, const CollectiveNode& member) {
+    const symbolic::Operand& operand = graph_.OperandsOf(node)[0];
+    const Value& whole = graph_.values[operand.value];
+    const Value& result = graph_.values[node.first_result];
+    int buffer = buffer_of_[operand.value];
+    const bool is_empty = result.layout.count() == 0;
+    if (is_empty || whole.is_input() || !DiesHere(operand.value) || whole.layout.count() != result.layout.count() ||
+        !SameElements(operand.type.layout, result.layout)) {
+      const Array from{buffer, result.dtype, operand.type.layout};
+      buffer = NewBuffer(result.dtype, result.layout.shape);
+      if (!is_empty) Add(CopyKernel(from, {buffer, result.dtype, result.layout}));
+    }
+    buffer_of_[node.first_result] = is_empty ? buffer : NewVersion(buffer);
+    bucket_.push_back(node_);
+    if (member.closes_bucket) StartBucket(member);
+  }
+
+  void StartBucket(const CollectiveNode& last) {
+    std::shared_ptr<runtime::Channel> channel = FindChannel(last.channel);
+    if (channel != channel_) WaitForCollectives();
+    channel_ = std::move(channel);
+    Collective start{Collective::Phase::kStart, channel_, last.call};
+    for (const int node : bucket_) {
+      const int value = graph_.nodes[node].first_result;
+      if (plan_.buffers[buffer_of_[value]].bytes() > 0) start.buffers.push_back(buffer_of_[value]);
+      is_in_flight_[value] = true;
+      in_flight_.push_back(node);
+    }
+    plan_.steps.push_back({.work = std::move(start), .origins = std::exchange(bucket_, {})});
+  }
+
+  void WaitForCollectives() {
+    if (in_flight_.empty()) return;
+    Collective wait{Collective::Phase::kWait, channel_};
+    for (const int node : in_flight_) {
+      const int value = graph_.nodes[node].first_result;
+      const int buffer = buffer_of_[value];
+      Hold(value, plan_.buffers[buffer].bytes() > 0 ? wait.buffers.emplace_back(NewVersion(buffer)) : buffer);
+      is_in_flight_[value] = false;
+    }
+    plan_.steps.push_back({.work = std::move(wait), .origins = std::exchange(in_flight_, {})});
+  }
+
   void LowerNode(const symbolic::Node& node) {
     const auto operands = graph_.OperandsOf(node);
+    for (const symbolic::Operand& operand : operands) {
+      if (is_in_flight_[operand.value]) WaitForCollectives();
+    }
+    if (const auto member = CollectiveNode::From(*node.op, node.attributes)) return AddToBucket(node, *member);
+
     std::vector<Expr> inputs;
     for (const symbolic::Operand& operand : operands) inputs.push_back(InputFor(operand));
     if (node.op->updates_first_operand) {
@@ -184,10 +240,15 @@ class GraphLowering : public command::StepSink {
   int node_ = -1;
   int arguments_ = 0;
   int last_version_ = -1;
+  // The nodes of collectives: those that have yet to start, and those that have started on `channel_`.
+  std::vector<int> bucket_;
+  std::vector<int> in_flight_;
+  std::shared_ptr<runtime::Channel> channel_;
   // By value.
   std::vector<int> buffer_of_;
   std::vector<int> last_reader_;
   std::vector<bool> is_kept_;
+  std::vector<bool> is_in_flight_;
   std::vector<int> final_value_;
 };
 

@@ -37,7 +37,8 @@ void MergeKernels(runtime::Plan& plan);
 // Only reductions that read the same data.
 void MergeSiblingReductions(runtime::Plan& plan);
 
-// Moves up the steps that free memory, so that a value is used while it is still in cache.
+// Moves up the steps that free memory, so that a value is used while it is still in cache, and those that start a
+// collective, so that it runs beside the rest.
 void Schedule(runtime::Plan& plan);
 
 // Groups each contraction with the steps around it into a loop over slices of images or rows, so that one step's

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <functional>
 #include <queue>
 #include <vector>
@@ -11,7 +12,8 @@ namespace {
 using runtime::Buffer;
 using runtime::Plan;
 
-// List scheduling. A step that needs no more memory than it frees runs as soon as it can; the others keep their order.
+// List scheduling. A step that needs no more memory than it frees runs as soon as it can, and so does one that
+// brings on the start of a collective. The others keep their order.
 class Scheduler {
  public:
   explicit Scheduler(const Plan& plan) : plan_(plan), barrier_(static_cast<int>(plan.steps.size())) {
@@ -49,7 +51,19 @@ class Scheduler {
  private:
   using Queue = std::priority_queue<int, std::vector<int>, std::greater<>>;
 
-  void MakeReady(int step) { (step == barrier_ || Growth(plan_.steps[step]) <= 0 ? urgent_ : ready_).push(step); }
+  void MakeReady(int step) { (IsUrgent(step) ? urgent_ : ready_).push(step); }
+
+  bool IsUrgent(int step) const {
+    if (step == barrier_ || StartsCollective(step)) return true;
+    if (Communicates(plan_.steps[step])) return false;
+    return Growth(plan_.steps[step]) <= 0 ||
+           std::ranges::any_of(after_[step], [&](int next) { return next != barrier_ && StartsCollective(next); });
+  }
+
+  bool StartsCollective(int step) const {
+    const auto* collective = std::get_if<runtime::Collective>(&plan_.steps[step].work);
+    return collective != nullptr && collective->phase == runtime::Collective::Phase::kStart;
+  }
 
   int64_t Growth(const runtime::Step& step) const {
     const auto arena_bytes = [&](int index) {

@@ -66,6 +66,7 @@ void MergeCommonSubexpressions(Plan& plan) {
   std::iota(same_as.begin(), same_as.end(), 0);
   absl::flat_hash_set<Computation> seen;
   for (Step& step : plan.steps) {
+    if (Communicates(step)) continue;
     ForEachAccess(step, [&](int& buffer, bool /*is_written*/) { buffer = same_as[buffer]; });
     Computation computation{step};
     ForEachAccess(computation.step, [&](int& buffer, bool is_written) {
@@ -103,9 +104,12 @@ void RemoveDeadCode(Plan& plan) {
   for (int index = static_cast<int>(plan.steps.size()) - 1; index >= 0; --index) {
     Step& step = plan.steps[index];
     std::vector<int> writes = WritesOf(step);
-    const size_t dead_writes = std::erase_if(writes, is_dead);
-    if (writes.empty()) continue;
-    if (dead_writes > 0) step.work = kernel::WithoutStores(*KernelOf(step), is_dead);
+    // Other ranks may need what this one does not.
+    if (!Communicates(step)) {
+      const size_t dead_writes = std::erase_if(writes, is_dead);
+      if (writes.empty()) continue;
+      if (dead_writes > 0) step.work = kernel::WithoutStores(*KernelOf(step), is_dead);
+    }
     for (const int buffer : ReadsOf(step)) needed[buffer] = true;
     for (const int buffer : writes) {
       if (const int old = plan.buffers[buffer].replaces; old >= 0) needed[old] = true;

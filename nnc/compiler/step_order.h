@@ -12,7 +12,7 @@ namespace nnc::compiler {
 
 class StepOrder {
  public:
-  // The plan's commits come after all its index checks.
+  // The plan's commits come after all its steps that can fail.
   StepOrder(const runtime::Plan& plan, const Dataflow& flow);
 
   // The step that `step` has become part of.

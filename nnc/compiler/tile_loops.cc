@@ -25,7 +25,7 @@ constexpr int64_t kMaxTiles = 1 << 16;
 // What some steps do to memory, as far as their order goes.
 struct Effects {
   static Effects Of(const Plan& plan, const Step& step) {
-    Effects effects{.commits = step.commits, .checks = ChecksIndices(step)};
+    Effects effects{.commits = step.commits, .can_fail = CanFail(step), .communicates = Communicates(step)};
     for (const int buffer : BuffersOf(step)) effects.used.insert(buffer);
     for (const int buffer : WritesOf(step)) {
       effects.written.insert(buffer);
@@ -40,13 +40,14 @@ struct Effects {
     written.insert(other.written.begin(), other.written.end());
     replaced.insert(other.replaced.begin(), other.replaced.end());
     commits |= other.commits;
-    checks |= other.checks;
+    can_fail |= other.can_fail;
+    communicates |= other.communicates;
   }
 
   // Whether one side must wholly finish before the other starts. These methods take time in the size of `other`.
   bool Excludes(const Effects& other) const {
-    return (commits && other.checks) || (checks && other.commits) || Meet(replaced, other.used) ||
-           Meet(used, other.replaced);
+    return (commits && other.can_fail) || (can_fail && other.commits) || (communicates && other.communicates) ||
+           Meet(replaced, other.used) || Meet(used, other.replaced);
   }
   bool IsOrderedWith(const Effects& other) const {
     return Excludes(other) || Meet(written, other.used) || Meet(used, other.written);
@@ -61,7 +62,8 @@ struct Effects {
   Buffers written;
   Buffers replaced;
   bool commits = false;
-  bool checks = false;
+  bool can_fail = false;
+  bool communicates = false;
 };
 
 // Where a step goes, relative to the loop that is being formed.

@@ -6,6 +6,7 @@
 
 #include "nnc/cpu/contraction/methods.h"
 #include "nnc/cpu/jit/jit.h"
+#include "nnc/runtime/channel.h"
 
 namespace nnc::cpu {
 namespace {
@@ -141,6 +142,7 @@ class ProgramBuilder {
       shared_top_ = arena_end_;
       std::visit([&](const auto& work) { Add(plan_.steps[step_], work); }, plan_.steps[step_].work);
       shared_end = std::max(shared_end, shared_top_);
+      AddProgress(plan_.steps[step_]);
     }
     const bool has_team = std::ranges::count(program_.tasks, Task::Threads::kTeam, &Task::threads) > 0;
     const int workers = has_team ? threads_ : 1;
@@ -193,6 +195,23 @@ class ProgramBuilder {
     }
     scratch_bytes_ = std::max(scratch_bytes_, loop.scratch_bytes);
     AddAround(calls, threads_, [&] { AddTask(std::move(bound), threads_, ChecksIndices(step)); });
+  }
+
+  // Outside any team, because it may throw.
+  void Add(const Step& /*step*/, const runtime::Collective& collective) {
+    const auto run = [&plan = plan_, &collective](const Bindings& bindings, Worker& /*worker*/, Share /*share*/) {
+      Communicate(plan, collective, bindings);
+    };
+    program_.tasks.push_back({.run = run, .threads = Task::Threads::kOwn, .step = step_});
+    busy_channel_ = collective.phase == runtime::Collective::Phase::kStart ? collective.channel.get() : nullptr;
+  }
+
+  // Messages move only while their rank attends to them, so it does after each of its long steps.
+  void AddProgress(const Step& step) {
+    if (busy_channel_ == nullptr || Communicates(step) || std::holds_alternative<kernel::Kernel>(step.work)) return;
+    AddTask([channel = busy_channel_](const Bindings& /*bindings*/, Worker& /*worker*/,
+                                      Share /*share*/) { channel->Progress(); },
+            1);
   }
 
   // Puts the calls' Begin and End phases around the task that `add` makes.
@@ -248,6 +267,7 @@ class ProgramBuilder {
   int64_t shared_top_ = 0;
   int64_t scratch_bytes_ = 0;
   size_t max_buffers_ = 0;
+  runtime::Channel* busy_channel_ = nullptr;
   Program program_;
 };
 

@@ -20,9 +20,11 @@ struct Bindings {
   std::span<void* const> arguments;
   // On the host, as Number::bits().
   std::span<const int64_t> numbers;
-  // Executable::workspace_bytes(), aligned as Allocate does. It starts with the arena. Nothing in it lasts between
-  // runs.
+  // Executable::workspace_bytes(), aligned as Allocate does. It starts with the arena. Nothing in it need last
+  // between runs.
   void* workspace = nullptr;
+  // The constant buffers and the workspace are as this executable's last run left them, so what it packed still holds.
+  bool constants_unchanged = false;
 };
 
 // Where a buffer other than a tile's starts.

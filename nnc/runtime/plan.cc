@@ -20,6 +20,8 @@ void Collect(const Step& step, bool reads, bool writes, std::vector<int>& buffer
   } else if (const auto* call = std::get_if<command::LibraryCall>(&step.work)) {
     ForEachInput(*call, [&](const command::Array& input) { add(input.buffer, false); });
     add(call->out.buffer, true);
+  } else if (const auto* collective = std::get_if<Collective>(&step.work)) {
+    if (writes) buffers.insert(buffers.end(), collective->buffers.begin(), collective->buffers.end());
   } else {
     for (const Step& inner : std::get<TileLoop>(step.work).body) Collect(inner, reads, writes, buffers);
   }
@@ -43,6 +45,9 @@ std::string Listing(const Plan& plan, const Step& step) {
   } else if (const auto* call = std::get_if<command::LibraryCall>(&step.work)) {
     text = absl::StrCat(Name(call->kind), " into ", ToString(call->out));
     ForEachInput(*call, [&](const command::Array& input) { absl::StrAppend(&text, "\n", ToString(input)); });
+  } else if (const auto* collective = std::get_if<Collective>(&step.work)) {
+    text = "in place:";
+    for (const int buffer : collective->buffers) absl::StrAppend(&text, " b", buffer);
   } else {
     const auto& loop = std::get<TileLoop>(step.work);
     text = absl::StrCat(loop.tiles, " tiles");
@@ -79,7 +84,11 @@ std::string Describe(const Plan& plan, const Step& step) {
   for (const int node : step.origins) {
     if (std::ranges::find(ops, plan.origins[node].op) == ops.end()) ops.push_back(plan.origins[node].op);
   }
-  return ops.empty() ? "copy" : absl::StrJoin(ops, " + ");
+  std::string_view phase;
+  if (const auto* collective = std::get_if<Collective>(&step.work)) {
+    phase = collective->phase == Collective::Phase::kStart ? "start " : "wait for ";
+  }
+  return ops.empty() ? "copy" : absl::StrCat(phase, absl::StrJoin(ops, " + "));
 }
 
 std::string ToString(const Plan& plan) {

@@ -4,7 +4,9 @@
 #ifndef NNC_RUNTIME_PLAN_H_
 #define NNC_RUNTIME_PLAN_H_
 
+#include <array>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -40,6 +42,8 @@ struct Buffer {
   // Its lifetime in the arena, in steps, both included; -1 if it has none.
   int first_step = -1;
   int last_step = -1;
+  // An argument, such as a deployed model's weights, that seldom changes. See Bindings::constants_unchanged.
+  bool is_constant = false;
 };
 
 struct Step;
@@ -54,11 +58,45 @@ struct TileLoop {
   int64_t scratch_bytes = 0;
 };
 
+// What all ranks must agree on. It describes a whole list of tensors, and goes with each of that list's buckets.
+struct CollectiveCall {
+  enum class Kind : uint8_t { kAllReduce, kReduce, kBroadcast };
+
+  friend bool operator==(const CollectiveCall&, const CollectiveCall&) = default;
+
+  Kind kind = Kind::kAllReduce;
+  int root = 0;
+  int64_t tensors = 0;
+  int64_t bytes = 0;
+  // Of their dtypes, shapes, orders in memory and buckets.
+  int64_t fingerprint = 0;
+};
+
+constexpr std::string_view Name(CollectiveCall::Kind kind) {
+  return std::array{"all_reduce", "reduce", "broadcast"}[static_cast<int>(kind)];
+}
+
+class Channel;
+
+// Work that is shared with other ranks. No pass drops such a step, or changes the order of two.
+struct Collective {
+  enum class Phase : uint8_t {
+    kStart,  // Hands one bucket to the channel.
+    kWait,   // Takes back all that were started.
+  };
+
+  Phase phase = Phase::kStart;
+  std::shared_ptr<Channel> channel;
+  CollectiveCall call;
+  // It writes these. Each replaces another, whose contents it takes in.
+  std::vector<int> buffers;
+};
+
 struct Step {
-  std::variant<kernel::Kernel, command::LibraryCall, TileLoop> work;
+  std::variant<kernel::Kernel, command::LibraryCall, TileLoop, Collective> work;
   // The graph nodes that it computes all or part of, in ascending order.
   std::vector<int> origins;
-  // It writes lasting state. Such steps come after every index check and must not run if one has failed.
+  // It writes lasting state. Such steps come after every step that CanFail, and must not run if one has failed.
   bool commits = false;
   // Inside a TileLoop: how many elements each buffer of BuffersOf(step) moves on from one tile to the next.
   std::vector<int64_t> tile_strides;
@@ -104,6 +142,8 @@ std::vector<int> ReadsOf(const Step& step);
 std::vector<int> WritesOf(const Step& step);
 
 bool ChecksIndices(const Step& step);
+inline bool Communicates(const Step& step) { return std::holds_alternative<Collective>(step.work); }
+inline bool CanFail(const Step& step) { return Communicates(step) || ChecksIndices(step); }
 
 // Throws the Error for a failed index check in one of the plan's kernels.
 [[noreturn]] void FailWith(const Plan& plan, const kernel::Kernel& kernel, const kernel::Fault& fault);

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "nnc/kernel/evaluator.h"
+#include "nnc/runtime/channel.h"
 
 namespace nnc::runtime {
 namespace {
@@ -17,9 +18,12 @@ class EvaluatedPlan : public Executable {
   void Run(const Bindings& bindings, Tap* tap) override {
     for (size_t i = 0; i < addresses_.size(); ++i) addresses_[i] = AddressOf(plan_->buffers[i], bindings);
     for (int step = 0; step < std::ssize(plan_->steps); ++step) {
-      const auto& kernel = std::get<kernel::Kernel>(plan_->steps[step].work);
       if (tap != nullptr) tap->BeforeStep(*plan_, step, bindings);
-      if (const auto fault = kernel::Evaluate(kernel, addresses_)) FailWith(*plan_, kernel, *fault);
+      if (const auto* kernel = std::get_if<kernel::Kernel>(&plan_->steps[step].work)) {
+        if (const auto fault = kernel::Evaluate(*kernel, addresses_)) FailWith(*plan_, *kernel, *fault);
+      } else {
+        Communicate(*plan_, std::get<Collective>(plan_->steps[step].work), bindings);
+      }
       if (tap != nullptr) tap->AfterStep(*plan_, step, bindings);
     }
   }

@@ -34,6 +34,7 @@ struct Cost {
 };
 
 std::string KindOf(const Step& step) {
+  if (Communicates(step)) return "collective";
   if (const auto* call = std::get_if<LibraryCall>(&step.work)) return std::string(Name(call->kind));
   if (const auto* kernel = std::get_if<kernel::Kernel>(&step.work)) {
     if (step.commits) return "update";
@@ -47,6 +48,7 @@ std::string KindOf(const Step& step) {
 
 // The extents of a kernel, with a star on those that it reduces, or the shape of a library call's result.
 std::string ExtentsOf(const Step& step) {
+  if (Communicates(step)) return "";
   if (const auto* call = std::get_if<LibraryCall>(&step.work)) return absl::StrJoin(call->out.shape(), "x");
   if (const auto* loop = std::get_if<TileLoop>(&step.work)) return absl::StrCat(loop->tiles, " tiles");
   return absl::StrJoin(std::get<kernel::Kernel>(step.work).axes, "x", [](std::string* out, const kernel::Axis& axis) {
@@ -74,7 +76,7 @@ void AddTraffic(const Step& step, int64_t repeats, Traffic& traffic) {
   } else if (const auto* call = std::get_if<LibraryCall>(&step.work)) {
     ForEachInput(*call, [&](const auto& input) { traffic[{input.buffer, false}] += repeats * input.layout.count(); });
     traffic[{call->out.buffer, true}] += repeats * call->out.layout.count();
-  } else {
+  } else if (!Communicates(step)) {
     const auto& kernel = std::get<kernel::Kernel>(step.work);
     for (const kernel::Instruction& code : kernel.code) {
       if (!IsAccess(code.op)) continue;

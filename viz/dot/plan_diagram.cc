@@ -117,6 +117,15 @@ class PlanPainter {
       sketch_.box(box).notes.push_back(heading.empty() ? "library" : heading + " · library");
       ForEachInput(*call, [&](const command::Array& input) { Read(input.buffer, box); });
       Write(call->out.buffer, box, group);
+    } else if (const auto* collective = std::get_if<runtime::Collective>(&step.work)) {
+      const int box = AddBox(step.origins.front(), group);
+      sketch_.box(box).title = Describe(plan_, step);
+      sketch_.box(box).family = Family::kMovement;
+      sketch_.box(box).notes = {heading};
+      for (const int buffer : collective->buffers) {
+        Read(plan_.buffers[buffer].replaces, box);
+        Write(buffer, box, group);
+      }
     } else {
       AddKernel(step, group, heading);
     }

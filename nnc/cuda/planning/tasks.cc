@@ -11,6 +11,7 @@
 #include "nnc/cuda/planning/descriptors.h"
 #include "nnc/cuda/planning/faults.h"
 #include "nnc/kernel/axes.h"
+#include "nnc/runtime/channel.h"
 
 namespace nnc::cuda {
 namespace {
@@ -92,7 +93,7 @@ class TaskMaker {
       const bool commits = step.commits && (options_.target.specialize || checks);
       if (const auto* kernel = std::get_if<kernel::Kernel>(&step.work)) {
         AddKernel(*kernel, commits);
-      } else {
+      } else if (!Communicates(step)) {
         AddCall(std::get<LibraryCall>(step.work), commits);
       }
     }
@@ -263,18 +264,18 @@ std::vector<std::string_view> TextsOf(const TaskList& list) {
 void RunSteps(const RunState& state, runtime::Tap* tap, absl::FunctionRef<void(int)> launch,
               absl::FunctionRef<void()> wait) {
   const std::vector<Task>& tasks = state.list.tasks;
-  if (tap == nullptr) {
-    for (int task = 0; task < std::ssize(tasks); ++task) launch(task);
-    if (state.list.waits) wait();
-    return;
-  }
-  wait();
+  if (tap != nullptr) wait();
   for (int step = 0, task = 0; step < std::ssize(state.plan.steps); ++step) {
-    tap->BeforeStep(state.plan, step, state.bindings);
+    if (tap != nullptr) tap->BeforeStep(state.plan, step, state.bindings);
+    if (const auto* collective = std::get_if<runtime::Collective>(&state.plan.steps[step].work)) {
+      Communicate(state.plan, *collective, state.bindings);
+    }
     for (; task < std::ssize(tasks) && tasks[task].step == step; ++task) launch(task);
+    if (tap == nullptr) continue;
     wait();
     tap->AfterStep(state.plan, step, state.bindings);
   }
+  if (state.list.waits) wait();
 }
 
 Variant VariantFor(const runtime::Plan& plan, const Target& target, const runtime::Bindings& bindings,
@@ -282,6 +283,8 @@ Variant VariantFor(const runtime::Plan& plan, const Target& target, const runtim
   for (void* argument : bindings.arguments) {
     if (std::bit_cast<uintptr_t>(argument) % kVectorBytes != 0) return Variant::kUnaligned;
   }
+  // The host takes part in collectives: it compares the ranks' calls, and keeps the deadline.
+  if (std::ranges::any_of(plan.steps, runtime::Communicates)) return Variant::kStepByStep;
   return tap == nullptr && target.specialize && plan.steps.size() >= kMinGraphSteps ? Variant::kGraph
                                                                                     : Variant::kStepByStep;
 }

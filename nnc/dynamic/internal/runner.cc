@@ -7,6 +7,7 @@
 #include "nnc/compiler/compiler.h"
 #include "nnc/core/threads.h"
 #include "nnc/dynamic/internal/bytes.h"
+#include "nnc/runtime/channel.h"
 
 namespace nnc::internal {
 namespace {
@@ -60,9 +61,18 @@ Runner::Runner(const symbolic::Graph& graph, bool specialize)
 }
 
 void Runner::Run(std::span<void* const> arguments, std::span<const int64_t> numbers, runtime::Tap* tap) {
-  if (workspace_bytes_ == 0) return executable_->Run({arguments, numbers}, tap);
+  const auto run = [&](void* workspace) {
+    try {
+      executable_->Run({arguments, numbers, workspace}, tap);
+    } catch (...) {
+      // Other ranks may be at work in this run's memory, and would otherwise wait for the rest of it.
+      AbortCollectives(*plan_, std::current_exception());
+      throw;
+    }
+  };
+  if (workspace_bytes_ == 0) return run(nullptr);
   const WorkspaceLease workspace(*backend_, workspace_bytes_);
-  executable_->Run({arguments, numbers, workspace.data()}, tap);
+  run(workspace.data());
 }
 
 void CheckApart(std::span<const Extent> extents) {
