@@ -5,7 +5,10 @@ exports_files(["README.md"])
 nnc_library(
     name = "nnc",
     hdrs = ["nnc/nnc.h"],
-    data = ["//nnc/cuda:backend"],
+    data = [
+        "//nnc/cuda:backend",
+        "//nnc/distributed/mpi:backend",
+    ],
     visibility = ["//visibility:public"],
     deps = [
         "//models/data",

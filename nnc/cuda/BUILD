@@ -27,7 +27,6 @@ nnc_library(
     visibility = ["//visibility:public"],
     deps = [
         "//nnc/runtime",
-        "@libraries//:absl",
     ],
 )
 

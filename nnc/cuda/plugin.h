@@ -3,29 +3,31 @@
 #ifndef NNC_CUDA_PLUGIN_H_
 #define NNC_CUDA_PLUGIN_H_
 
-#include <chrono>
-#include <cstdint>
+#include <array>
+#include <cstddef>
 #include <memory>
 #include <span>
 
 #include "nnc/runtime/backend.h"
+#include "nnc/runtime/channel.h"
 
 namespace nnc::cuda {
 
-// Collectives among some of this process's GPUs. Each sums or copies in place, in one buffer on each GPU, after the
-// work that is queued there, and returns when it is done. After a failure or a missed deadline all later calls fail.
-class Communicator {
+// One rank's end of NCCL. No method waits for another rank, so that every wait is the caller's and has a deadline.
+class Link {
  public:
-  struct Buffers {
-    std::span<void* const> addresses;
-    int64_t count = 0;
-    DType dtype = kFloat32;
-  };
+  // The same on all ranks that belong together.
+  using Id = std::array<std::byte, 128>;
 
-  virtual ~Communicator() = default;
-  virtual void AllReduce(const Buffers& buffers) = 0;
-  virtual void Reduce(const Buffers& buffers, int root) = 0;
-  virtual void Broadcast(const Buffers& buffers, int root) = 0;
+  // Aborts what is under way. The GPU's later work comes after that.
+  virtual ~Link() = default;
+
+  // Whether it has finished connecting, and queueing the last bucket. The other methods need that.
+  virtual bool IsReady() = 0;
+  // In place, after the work that the GPU has been given so far and beside what it is given next.
+  virtual void Launch(const runtime::CollectiveCall& call, std::span<const runtime::Segment> bucket) = 0;
+  // Whether all that was launched has ended.
+  virtual bool IsDone() = 0;
 };
 
 class Plugin {
@@ -33,7 +35,9 @@ class Plugin {
   // At least 1. Fails with the cause if there is no driver or no GPU.
   virtual int DeviceCount() = 0;
   virtual runtime::Backend& BackendFor(int index) = 0;
-  virtual std::unique_ptr<Communicator> Connect(std::span<const Device> devices, std::chrono::milliseconds timeout) = 0;
+  virtual Link::Id NewLinkId() = 0;
+  // Each rank calls it on a thread of its own, for a GPU of its own.
+  virtual std::unique_ptr<Link> Connect(int index, const Link::Id& id, int rank, int size) = 0;
 
  protected:
   ~Plugin() = default;

@@ -45,6 +45,7 @@ nnc_library(
 nnc_library(
     name = "internal_headers",
     textual_hdrs = glob(["internal/*.h"]) + INSPECTION_HEADERS,
+    visibility = ["//nnc/distributed:__pkg__"],
 )
 
 # For code that looks at graphs, plans or back ends.

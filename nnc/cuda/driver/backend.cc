@@ -94,8 +94,10 @@ class GpuPlugin final : public Plugin {
     return backends_.try_emplace(index, gpu).first->second;
   }
 
-  std::unique_ptr<Communicator> Connect(std::span<const Device> devices, std::chrono::milliseconds timeout) override {
-    return ConnectNccl(devices, timeout);
+  Link::Id NewLinkId() override { return NewNcclId(); }
+
+  std::unique_ptr<Link> Connect(int index, const Link::Id& id, int rank, int size) override {
+    return ConnectNccl(Gpu::Get(index), id, rank, size);
   }
 
  private:

@@ -3,129 +3,106 @@
 #include <nccl.h>
 
 #include <array>
-#include <functional>
-#include <thread>
-#include <vector>
-
-#include "absl/cleanup/cleanup.h"
-#include "absl/strings/str_cat.h"
-#include "nnc/cuda/driver/gpu.h"
+#include <bit>
 
 namespace nnc::cuda {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+using Kind = runtime::CollectiveCall::Kind;
 
 ncclDataType_t DataType(DType dtype) {
   return std::array{ncclUint8, ncclUint8, ncclInt32, ncclInt64, ncclFloat16, ncclBfloat16, ncclFloat32, ncclFloat64}.at(
       static_cast<int>(dtype));
 }
 
-// Its communicators do not block, so that every wait is one of ours, with a deadline.
-class Nccl : public Communicator {
+bool IsFailure(ncclResult_t result) { return result != ncclSuccess && result != ncclInProgress; }
+
+// Its communicator does not block, and works on a stream of its own, beside the GPU's.
+class Nccl final : public Link {
  public:
-  Nccl(std::span<const Device> devices, std::chrono::milliseconds timeout) : timeout_(timeout) {
-    for (const Device device : devices) ranks_.push_back({&Gpu::Get(device.index)});
-    ncclUniqueId id;
-    NNC_CUDA(ncclGetUniqueId, &id);
+  explicit Nccl(Gpu& gpu) : gpu_(gpu) {}
+
+  // Unlike destroying the communicator, aborting it waits for no peer.
+  ~Nccl() override {
+    if (communicator_ == nullptr) return;
+    const Gpu::Current current(gpu_);
+    NNC_CUDA_FUNCTION(ncclCommAbort)(communicator_);
+    NNC_CUDA_FUNCTION(cuEventRecord)(event_.get(), stream_.get());
+    NNC_CUDA_FUNCTION(cuStreamWaitEvent)(gpu_.stream(), event_.get(), 0);
+  }
+
+  void Connect(const Id& id, int rank, int size) {
+    const Gpu::Current current(gpu_);
+    stream_ = NewStream();
+    event_ = NewEvent();
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;
-    OnEachRank("ncclCommInitRankConfig", [&](int rank) {
-      return NNC_CUDA_FUNCTION(ncclCommInitRankConfig)(&ranks_[rank].communicator, static_cast<int>(ranks_.size()), id,
-                                                       rank, &config);
-    });
-  }
-
-  // No collective is under way, so aborting loses nothing, and unlike destroying it waits for no peer.
-  ~Nccl() override { Abort(); }
-
-  void AllReduce(const Buffers& buffers) override {
-    OnEachRank("ncclAllReduce", [&](int rank) {
-      return NNC_CUDA_FUNCTION(ncclAllReduce)(buffers.addresses[rank], buffers.addresses[rank], buffers.count,
-                                              DataType(buffers.dtype), ncclSum, ranks_[rank].communicator,
-                                              ranks_[rank].gpu->stream());
-    });
-  }
-
-  void Reduce(const Buffers& buffers, int root) override {
-    OnEachRank("ncclReduce", [&](int rank) {
-      return NNC_CUDA_FUNCTION(ncclReduce)(buffers.addresses[rank], buffers.addresses[rank], buffers.count,
-                                           DataType(buffers.dtype), ncclSum, root, ranks_[rank].communicator,
-                                           ranks_[rank].gpu->stream());
-    });
-  }
-
-  void Broadcast(const Buffers& buffers, int root) override {
-    OnEachRank("ncclBroadcast", [&](int rank) {
-      return NNC_CUDA_FUNCTION(ncclBroadcast)(buffers.addresses[rank], buffers.addresses[rank], buffers.count,
-                                              DataType(buffers.dtype), root, ranks_[rank].communicator,
-                                              ranks_[rank].gpu->stream());
-    });
-  }
-
- private:
-  struct Rank {
-    Gpu* gpu = nullptr;
-    ncclComm_t communicator = nullptr;
-  };
-
-  // False if it is still in progress.
-  static bool IsDone(const char* function, ncclResult_t result) {
-    if (result != ncclSuccess && result != ncclInProgress) FailCall(function, result);
-    return result == ncclSuccess;
+    const ncclResult_t result =
+        NNC_CUDA_FUNCTION(ncclCommInitRankConfig)(&communicator_, size, std::bit_cast<ncclUniqueId>(id), rank, &config);
+    if (IsFailure(result)) FailCall("ncclCommInitRankConfig", result);
   }
 
   // NCCL has queued its work on the stream only once it reports success.
-  static bool IsDone(const char* function, const Rank& rank) {
-    const Gpu::Current current(*rank.gpu);
+  bool IsReady() override {
+    const Gpu::Current current(gpu_);
     ncclResult_t state = ncclSuccess;
-    NNC_CUDA(ncclCommGetAsyncError, rank.communicator, &state);
-    if (!IsDone(function, state)) return false;
-    const CUresult queue = NNC_CUDA_FUNCTION(cuStreamQuery)(rank.gpu->stream());
-    if (queue != CUDA_SUCCESS && queue != CUDA_ERROR_NOT_READY) FailCall("cuStreamQuery", queue);
-    return queue == CUDA_SUCCESS;
+    NNC_CUDA(ncclCommGetAsyncError, communicator_, &state);
+    if (IsFailure(state)) FailCall("ncclCommGetAsyncError", state);
+    return state == ncclSuccess;
   }
 
-  void OnEachRank(const char* function, const std::function<ncclResult_t(int)>& call) {
-    if (ranks_.empty()) Fail("an earlier collective of these GPUs has failed");
-    const Clock::time_point deadline = Clock::now() + timeout_;
-    absl::Cleanup abort = [&] { Abort(); };
-    {
-      const Gpu::Current first(*ranks_.front().gpu);
-      NNC_CUDA_FUNCTION(ncclGroupStart)();
-      ncclResult_t failure = ncclSuccess;
-      for (int rank = 0; rank < std::ssize(ranks_); ++rank) {
-        const Gpu::Current current(*ranks_[rank].gpu);
-        if (const ncclResult_t result = call(rank); result != ncclSuccess && result != ncclInProgress) failure = result;
-      }
-      const ncclResult_t ended = NNC_CUDA_FUNCTION(ncclGroupEnd)();
-      IsDone(function, failure == ncclSuccess ? ended : failure);
+  void Launch(const runtime::CollectiveCall& call, std::span<const runtime::Segment> bucket) override {
+    const Gpu::Current current(gpu_);
+    NNC_CUDA(cuEventRecord, event_.get(), gpu_.stream());
+    NNC_CUDA(cuStreamWaitEvent, stream_.get(), event_.get(), 0);
+    // A group is one launch, and must be ended even if a part of it has failed.
+    NNC_CUDA_FUNCTION(ncclGroupStart)();
+    ncclResult_t result = ncclSuccess;
+    for (const runtime::Segment& segment : bucket) {
+      if (!IsFailure(result)) result = Add(call, segment);
     }
-    for (const Rank& rank : ranks_) {
-      while (!IsDone(function, rank)) {
-        if (Clock::now() > deadline) Fail(absl::StrCat(function, " has not ended after ", timeout_.count(), " ms"));
-        std::this_thread::yield();
-      }
-    }
-    std::move(abort).Cancel();
-    for (const Rank& rank : ranks_) rank.gpu->Wait();
+    const ncclResult_t ended = NNC_CUDA_FUNCTION(ncclGroupEnd)();
+    if (IsFailure(result) || IsFailure(ended)) FailCall("ncclGroupEnd", IsFailure(result) ? result : ended);
   }
 
-  void Abort() {
-    for (const Rank& rank : ranks_) {
-      if (rank.communicator != nullptr) NNC_CUDA_FUNCTION(ncclCommAbort)(rank.communicator);
-    }
-    ranks_.clear();
+  bool IsDone() override {
+    const Gpu::Current current(gpu_);
+    const CUresult state = NNC_CUDA_FUNCTION(cuStreamQuery)(stream_.get());
+    if (state != CUDA_SUCCESS && state != CUDA_ERROR_NOT_READY) FailCall("cuStreamQuery", state);
+    return state == CUDA_SUCCESS;
   }
 
-  std::chrono::milliseconds timeout_;
-  std::vector<Rank> ranks_;
+ private:
+  ncclResult_t Add(const runtime::CollectiveCall& call, const runtime::Segment& segment) {
+    const auto [data, dtype, count] = segment;
+    const ncclDataType_t type = DataType(dtype);
+    if (call.kind == Kind::kAllReduce) {
+      return NNC_CUDA_FUNCTION(ncclAllReduce)(data, data, count, type, ncclSum, communicator_, stream_.get());
+    }
+    if (call.kind == Kind::kReduce) {
+      return NNC_CUDA_FUNCTION(ncclReduce)(data, data, count, type, ncclSum, call.root, communicator_, stream_.get());
+    }
+    return NNC_CUDA_FUNCTION(ncclBroadcast)(data, data, count, type, call.root, communicator_, stream_.get());
+  }
+
+  Gpu& gpu_;
+  Owned<CUstream> stream_;
+  Owned<CUevent> event_;
+  ncclComm_t communicator_ = nullptr;
 };
 
 }  // namespace
 
-std::unique_ptr<Communicator> ConnectNccl(std::span<const Device> devices, std::chrono::milliseconds timeout) {
-  return std::make_unique<Nccl>(devices, timeout);
+Link::Id NewNcclId() {
+  ncclUniqueId id;
+  NNC_CUDA(ncclGetUniqueId, &id);
+  return std::bit_cast<Link::Id>(id);
+}
+
+std::unique_ptr<Link> ConnectNccl(Gpu& gpu, const Link::Id& id, int rank, int size) {
+  auto link = std::make_unique<Nccl>(gpu);
+  link->Connect(id, rank, size);
+  return link;
 }
 
 }  // namespace nnc::cuda

@@ -2,6 +2,7 @@
 // tasks, runs the generated source on the host, and reports a bad index as late as a GPU does. Settings:
 //
 //   NNC_EMULATOR_MULTIPROCESSORS=N  The GPU's size. By default 1, for which small tests get the code of large ones.
+//   NNC_EMULATOR_GPUS=N             How many there are. By default 1.
 //   NNC_EMULATOR_NVRTC=1            Also compiles each kernel for sm_80 and sm_90.
 //   NNC_EMULATOR_DRY=1              Runs nothing.
 
@@ -15,6 +16,7 @@
 #include "absl/strings/str_cat.h"
 #include "nnc/core/host_pool.h"
 #include "nnc/cuda/emulator/libraries.h"
+#include "nnc/cuda/emulator/link.h"
 #include "nnc/cuda/emulator/player.h"
 #include "nnc/cuda/planning/dependencies.h"
 #include "nnc/cuda/planning/faults.h"
@@ -122,9 +124,11 @@ class EmulatedPlan : public runtime::Executable {
   std::array<std::optional<TaskList>, kVariantCount> lists_;
 };
 
-class Emulator final : public runtime::Backend, public Plugin {
+class EmulatedGpu final : public runtime::Backend {
  public:
-  Device device() const override { return Device::Cuda(); }
+  explicit EmulatedGpu(int index) : index_(index) {}
+
+  Device device() const override { return Device::Cuda(index_); }
 
   void* Allocate(size_t bytes) override {
     void* block = AllocateHost(bytes);
@@ -152,16 +156,6 @@ class Emulator final : public runtime::Backend, public Plugin {
     return std::make_unique<EmulatedPlan>(std::move(plan), TargetFor(options));
   }
 
-  int DeviceCount() override { return 1; }
-  runtime::Backend& BackendFor(int index) override {
-    if (index > 0) Fail(absl::StrCat("there is no device cuda:", index, ": the last is cuda:0"));
-    return *this;
-  }
-  std::unique_ptr<Communicator> Connect(std::span<const Device> /*devices*/,
-                                        std::chrono::milliseconds /*timeout*/) override {
-    Fail("the emulator has no collectives");
-  }
-
  private:
   bool IsOnDevice(void* address) {
     const std::scoped_lock lock(player_mutex);
@@ -169,7 +163,30 @@ class Emulator final : public runtime::Backend, public Plugin {
     return after != blocks_.begin() && address < std::prev(after)->first + std::prev(after)->second;
   }
 
+  int index_;
   std::map<std::byte*, size_t> blocks_;
+};
+
+class Emulator final : public Plugin {
+ public:
+  Emulator() {
+    for (int index = 0; index < Setting("NNC_EMULATOR_GPUS", 1); ++index) gpus_.emplace_back(index);
+  }
+
+  int DeviceCount() override { return static_cast<int>(gpus_.size()); }
+  runtime::Backend& BackendFor(int index) override {
+    if (index >= DeviceCount()) {
+      Fail(absl::StrCat("there is no device cuda:", index, ": the last is cuda:", DeviceCount() - 1));
+    }
+    return gpus_[index];
+  }
+  Link::Id NewLinkId() override { return NewEmulatedLinkId(); }
+  std::unique_ptr<Link> Connect(int /*index*/, const Link::Id& id, int rank, int size) override {
+    return ConnectEmulated(id, rank, size);
+  }
+
+ private:
+  std::vector<EmulatedGpu> gpus_;
 };
 
 }  // namespace

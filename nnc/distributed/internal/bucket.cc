@@ -1,0 +1,81 @@
+#include "nnc/distributed/internal/bucket.h"
+
+#include <array>
+#include <bit>
+#include <cstring>
+
+namespace nnc::distributed {
+namespace {
+
+using Terms = std::span<const std::byte* const>;
+using Targets = std::span<std::byte* const>;
+
+class BFloat16 {
+ public:
+  BFloat16() = default;
+  // Rounds to nearest even. A sum's NaN is quiet and has no low bits, so it stays one.
+  explicit BFloat16(float value) {
+    const auto bits = std::bit_cast<uint32_t>(value);
+    bits_ = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16;
+  }
+  explicit operator float() const { return std::bit_cast<float>(uint32_t{bits_} << 16); }
+
+ private:
+  uint16_t bits_;
+};
+
+// Few enough elements to stay in registers, so that the terms stream in side by side.
+template <typename Element, typename Total, int kCount>
+[[gnu::always_inline]] inline void SumBlock(int64_t offset, Terms terms, Targets targets) {
+  const auto load = [&](const std::byte* term, int i) {
+    Element element;
+    std::memcpy(&element, term + offset + i * sizeof(Element), sizeof(Element));
+    return static_cast<Total>(element);
+  };
+  std::array<Total, kCount> totals;
+  for (int i = 0; i < kCount; ++i) totals[i] = load(terms[0], i);
+  for (const std::byte* term : terms.subspan(1)) {
+    for (int i = 0; i < kCount; ++i) totals[i] += load(term, i);
+  }
+  std::array<Element, kCount> results;
+  for (int i = 0; i < kCount; ++i) results[i] = static_cast<Element>(totals[i]);
+  for (std::byte* target : targets) std::memcpy(target + offset, results.data(), sizeof(results));
+}
+
+template <typename Element, typename Total = Element>
+void SumAs(int64_t bytes, Terms terms, Targets targets) {
+  constexpr int kBlock = 32;
+  constexpr int64_t kBlockBytes = kBlock * sizeof(Element);
+  int64_t offset = 0;
+  for (; offset + kBlockBytes <= bytes; offset += kBlockBytes) SumBlock<Element, Total, kBlock>(offset, terms, targets);
+  for (; offset < bytes; offset += sizeof(Element)) SumBlock<Element, Total, 1>(offset, terms, targets);
+}
+
+}  // namespace
+
+void Sum(DType dtype, int64_t bytes, Terms terms, Targets targets) {
+  if (terms.size() == 1) {
+    for (std::byte* target : targets) std::memmove(target, terms[0], bytes);
+    return;
+  }
+  switch (dtype) {
+    case kBool:
+      CheckFailed("bools have no sum");
+    case kUInt8:
+      return SumAs<uint8_t>(bytes, terms, targets);
+    case kInt32:
+      return SumAs<uint32_t>(bytes, terms, targets);
+    case kInt64:
+      return SumAs<uint64_t>(bytes, terms, targets);
+    case kFloat16:
+      return SumAs<_Float16, float>(bytes, terms, targets);
+    case kBFloat16:
+      return SumAs<BFloat16, float>(bytes, terms, targets);
+    case kFloat32:
+      return SumAs<float>(bytes, terms, targets);
+    case kFloat64:
+      return SumAs<double>(bytes, terms, targets);
+  }
+}
+
+}  // namespace nnc::distributed
