@@ -1,9 +1,9 @@
 #include "models/layers/containers.h"
 
-#include <algorithm>
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 
 namespace nnc {
@@ -11,9 +11,9 @@ namespace {
 
 // A layer that is used twice keeps its one name.
 void ListByPosition(std::vector<Module>& layers, Members& members) {
+  absl::flat_hash_set<const void*> listed;
   for (size_t i = 0; i < layers.size(); ++i) {
-    const auto uses = [&](const Module& other) { return other.IsSameAs(layers[i]); };
-    const bool named = !layers[i].name().empty() && std::ranges::none_of(std::span(layers).first(i), uses);
+    const bool named = !layers[i].name().empty() && listed.insert(layers[i].id()).second;
     members.Add(named ? layers[i].name() : absl::StrCat(i), layers[i]);
   }
 }
@@ -53,7 +53,7 @@ class FunctionalBody {
       : input_count_(static_cast<int>(inputs.size())) {
     Numbers numbers;
     for (const Symbol& input : inputs) {
-      if (!input.node_->inputs.empty() || !numbers.emplace(input.node_.get(), numbers.size()).second) {
+      if (!input.node_->inputs.empty() || !numbers.Add(input.node_.get())) {
         Fail("each input of a functional model must come from its own call of Input()");
       }
     }
@@ -74,13 +74,18 @@ class FunctionalBody {
   }
 
  private:
-  using Numbers = absl::flat_hash_map<const Symbol::Node*, size_t>;
+  struct Numbers {
+    bool Add(const Symbol::Node* node) { return of_results.emplace(node, of_results.size()).second; }
+
+    absl::flat_hash_map<const Symbol::Node*, size_t> of_results;
+    absl::flat_hash_map<const void*, size_t> of_layers;
+  };
   struct Source {
     size_t result;
     int output;
   };
   struct Step {
-    ptrdiff_t layer;
+    size_t layer;
     std::vector<Source> inputs;
   };
 
@@ -88,22 +93,21 @@ class FunctionalBody {
     std::vector<Source> sources;
     for (const Symbol& symbol : symbols) {
       const Symbol::Node& node = *symbol.node_;
-      if (!numbers.contains(&node)) {
+      if (!numbers.of_results.contains(&node)) {
         if (node.inputs.empty()) Fail("the functional model's outputs need an Input() that is not among its inputs");
         std::vector<Source> inputs = Schedule(node.inputs, numbers);
-        steps_.push_back({IndexOf(node.layer), std::move(inputs)});
-        numbers.emplace(&node, numbers.size());
+        steps_.push_back({IndexOf(node.layer, numbers), std::move(inputs)});
+        numbers.Add(&node);
       }
-      sources.push_back({numbers.at(&node), symbol.output_});
+      sources.push_back({numbers.of_results.at(&node), symbol.output_});
     }
     return sources;
   }
 
-  ptrdiff_t IndexOf(const Module& layer) {
-    const auto found = std::ranges::find_if(layers_, [&](const Module& known) { return known.IsSameAs(layer); });
-    if (found != layers_.end()) return found - layers_.begin();
-    layers_.push_back(layer);
-    return std::ssize(layers_) - 1;
+  size_t IndexOf(const Module& layer, Numbers& numbers) {
+    const auto [known, is_new] = numbers.of_layers.try_emplace(layer.id(), layers_.size());
+    if (is_new) layers_.push_back(layer);
+    return known->second;
   }
 
   static TensorList Pick(const std::vector<Source>& sources, const PooledVector<TensorList>& results) {

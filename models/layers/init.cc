@@ -6,7 +6,13 @@
 
 #include "nnc/core/provenance.h"
 #include "nnc/dynamic/autograd.h"
+#include "nnc/dynamic/basic_ops.h"
+#include "nnc/ops/arithmetic.h"
+#include "nnc/ops/assembly.h"
+#include "nnc/ops/comparison.h"
+#include "nnc/ops/matmul.h"
 #include "nnc/ops/random.h"
+#include "nnc/ops/reduction.h"
 
 namespace nnc::init {
 namespace {
@@ -30,6 +36,17 @@ double KaimingStd(const Operand& weight, const KaimingOptions& options) {
 
 void UniformWithStd(const Operand& tensor, double std) {
   Uniform(tensor, -std::numbers::sqrt3 * std, std::numbers::sqrt3 * std);
+}
+
+// Gram-Schmidt by halves, so that the work is in matrix products. This is the Q of PyTorch's QR decomposition.
+Tensor Orthonormalized(const Tensor& rows) {
+  const int64_t count = rows.size(0);
+  if (count == 1) return rows / VectorNorm(rows);
+  const Tensor first = Orthonormalized(rows.Narrow(0, 0, count / 2));
+  Tensor rest = rows.Slice(0, count / 2, count);
+  // The second round removes what rounding has left.
+  for (int round = 0; round < 2; ++round) rest = rest - Matmul(Matmul(rest, first.Transpose()), first);
+  return Cat({first, Orthonormalized(rest)});
 }
 
 }  // namespace
@@ -57,6 +74,27 @@ void KaimingUniform(const Operand& weight, const KaimingOptions& options) {
 }
 void KaimingNormal(const Operand& weight, const KaimingOptions& options) {
   Normal(weight, 0, KaimingStd(weight, options));
+}
+
+void LeCunUniform(const Operand& weight) { KaimingUniform(weight, {.negative_slope = 1}); }
+void LeCunNormal(const Operand& weight) { KaimingNormal(weight, {.negative_slope = 1}); }
+
+void Orthogonal(const Operand& weight, double gain) {
+  const CallSite site(weight.where());
+  const NoGrad no_grad;
+  const auto columns = static_cast<int64_t>(FanOf(weight, Fan::kIn));
+  if (weight.count() == 0) return;
+  const int64_t rows = weight.size(0);
+  const Tensor wide =
+      Orthonormalized(Randn({std::min(rows, columns), std::max(rows, columns)}, {kFloat64, weight.device()}));
+  weight.CopyFrom((rows <= columns ? wide : wide.Transpose()).Reshape(weight.shape()) * gain);
+}
+
+void Eye(const Operand& matrix) {
+  const CallSite site(matrix.where());
+  const NoGrad no_grad;
+  if (matrix.rank() != 2) Fail("init: eye needs a matrix, not " + ToString(matrix.shape()));
+  matrix.CopyFrom(Tril(Triu(OnesLike(matrix))));
 }
 
 }  // namespace nnc::init

@@ -31,6 +31,16 @@ struct KaimingOptions {
 void KaimingUniform(const Operand& weight, const KaimingOptions& options = {});
 void KaimingNormal(const Operand& weight, const KaimingOptions& options = {});
 
+// The variance 1 / fan_in.
+void LeCunUniform(const Operand& weight);
+void LeCunNormal(const Operand& weight);
+
+// Seen as a matrix [out, all the rest], its rows become orthonormal, or its columns if those are fewer, times `gain`.
+void Orthogonal(const Operand& weight, double gain = 1);
+
+// Ones on the diagonal of a matrix, and zeros elsewhere.
+void Eye(const Operand& matrix);
+
 }  // namespace nnc::init
 
 #endif  // MODELS_LAYERS_INIT_H_

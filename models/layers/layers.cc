@@ -18,8 +18,8 @@ namespace nnc {
 namespace {
 
 template <typename Function>
-Module BuiltIn(Function function) {
-  return Module(internal::MakeBody(std::move(function)));
+Module BuiltIn(std::string kind, Function function) {
+  return Module(internal::MakeBody(std::move(function))).OfKind(std::move(kind));
 }
 
 void RequirePositive(std::string_view what, int64_t value) {
@@ -45,14 +45,14 @@ struct Projection {
   }
 
   // PyTorch's default: both are uniform within 1 / sqrt(fan_in).
-  void Prepare(const Dims& shape, const Tensor& x) {
+  void Prepare(const Dims& shape, int64_t outputs, const Tensor& x) {
     const auto initialize = [&](const Tensor& tensor) {
-      const int64_t fan_in = ElementCount(shape) / shape[0];
+      const int64_t fan_in = ElementCount(shape) / outputs;
       const double bound = fan_in == 0 ? 0 : 1 / std::sqrt(fan_in);
       init::Uniform(tensor, -bound, bound);
     };
     weight.Prepare(shape, x, initialize);
-    if (has_bias) bias.Prepare({shape[0]}, x, initialize);
+    if (has_bias) bias.Prepare({outputs}, x, initialize);
   }
 
   bool has_bias;
@@ -63,18 +63,23 @@ struct Projection {
 struct LinearLayer : Projection {
   Tensor operator()(const Tensor& x) {
     RequireInput(x.rank() >= 1, x, "linear", "[..., features]");
-    Prepare({outputs, x.size(-1)}, x);
+    if (transposed) {
+      Prepare({x.size(-1), outputs}, outputs, x);
+      return functional::Linear(x, weight.Transpose(), bias);
+    }
+    Prepare({outputs, x.size(-1)}, outputs, x);
     return functional::Linear(x, weight, bias);
   }
 
   int64_t outputs;
+  bool transposed;
 };
 
 struct Conv2dLayer : Projection {
   Tensor operator()(const Tensor& x) {
     RequireInput(x.rank() == 3 || x.rank() == 4, x, "conv2d", "[N, C, H, W] or [C, H, W]");
     RequireInput(x.size(-3) % options.groups == 0, x, "conv2d", "whose channels the groups share equally");
-    Prepare({channels, x.size(-3) / options.groups, kernel.height, kernel.width}, x);
+    Prepare({channels, x.size(-3) / options.groups, kernel.height, kernel.width}, channels, x);
     return functional::Conv2d(x, weight, bias, options);
   }
 
@@ -152,7 +157,7 @@ struct LayerNormLayer {
 Module Linear(int64_t outputs, LinearOptions options, Location where) {
   const CallSite site(where);
   RequirePositive("linear: the number of outputs", outputs);
-  return BuiltIn(LinearLayer{{.has_bias = options.bias}, outputs});
+  return BuiltIn("linear", LinearLayer{{.has_bias = options.bias}, outputs, options.transposed});
 }
 
 Module Conv2d(int64_t channels, Size2d kernel, const Conv2dOptions& options, Location where) {
@@ -163,7 +168,8 @@ Module Conv2d(int64_t channels, Size2d kernel, const Conv2dOptions& options, Loc
   if (channels % options.groups != 0) {
     Fail(absl::StrCat("conv2d: ", options.groups, " groups cannot share ", channels, " channels equally"));
   }
-  return BuiltIn(Conv2dLayer{{.has_bias = options.bias, .weight = Parameter({.format = MemoryFormat::kChannelsLast})},
+  return BuiltIn("conv2d",
+                 Conv2dLayer{{.has_bias = options.bias, .weight = Parameter({.format = MemoryFormat::kChannelsLast})},
                              channels,
                              kernel,
                              {options.stride, options.padding, options.dilation, options.groups}});
@@ -172,61 +178,63 @@ Module Conv2d(int64_t channels, Size2d kernel, const Conv2dOptions& options, Loc
 Module Embedding(int64_t count, int64_t width, TensorOptions options, Location where) {
   const CallSite site(where);
   const Initializing initializing;
-  return BuiltIn(EmbeddingLayer{Randn({count, width}, options)});
+  return BuiltIn("embedding", EmbeddingLayer{Randn({count, width}, options)});
 }
 
-Module BatchNorm1d(const BatchNormOptions& options) { return BuiltIn(BatchNormLayer{options, false}); }
-Module BatchNorm2d(const BatchNormOptions& options) { return BuiltIn(BatchNormLayer{options, true}); }
-Module LayerNorm(const LayerNormOptions& options) { return BuiltIn(LayerNormLayer{options}); }
+Module BatchNorm1d(const BatchNormOptions& options) { return BuiltIn("batch_norm1d", BatchNormLayer{options, false}); }
+Module BatchNorm2d(const BatchNormOptions& options) { return BuiltIn("batch_norm2d", BatchNormLayer{options, true}); }
+Module LayerNorm(const LayerNormOptions& options) { return BuiltIn("layer_norm", LayerNormLayer{options}); }
 
 Module Dropout(double p, Location where) {
   const CallSite site(where);
   if (!(p >= 0 && p <= 1)) Fail(absl::StrCat("dropout: the probability must be from 0 to 1, not ", p));
-  return BuiltIn([p](const Tensor& x) { return functional::Dropout(x, {p, IsTraining()}); });
+  return BuiltIn("dropout", [p](const Tensor& x) { return functional::Dropout(x, {p, IsTraining()}); });
 }
 
 Module Softmax(int64_t axis) {
-  return BuiltIn([axis](const Tensor& x) { return Softmax(x, axis); });
+  return BuiltIn("softmax", [axis](const Tensor& x) { return Softmax(x, axis); });
 }
 
 Module MaxPool2d(Size2d window, const functional::MaxPool2dOptions& options) {
-  return BuiltIn([=](const Tensor& x) { return functional::MaxPool2d(x, window, options); });
+  return BuiltIn("max_pool2d", [=](const Tensor& x) { return functional::MaxPool2d(x, window, options); });
 }
 
 Module AvgPool2d(Size2d window, const functional::AvgPool2dOptions& options) {
-  return BuiltIn([=](const Tensor& x) { return functional::AvgPool2d(x, window, options); });
+  return BuiltIn("avg_pool2d", [=](const Tensor& x) { return functional::AvgPool2d(x, window, options); });
 }
 
 Module AdaptiveAvgPool2d(Size2d size) {
-  return BuiltIn([size](const Tensor& x) { return functional::AdaptiveAvgPool2d(x, size); });
+  return BuiltIn("adaptive_avg_pool2d", [size](const Tensor& x) { return functional::AdaptiveAvgPool2d(x, size); });
 }
 
-Module Identity() { return {}; }
+Module Identity() { return Module().OfKind("identity"); }
 
 Module Flatten(int64_t first, int64_t last) {
-  return BuiltIn([=](const Tensor& x) { return x.Flatten(first, last); });
+  return BuiltIn("flatten", [=](const Tensor& x) { return x.Flatten(first, last); });
 }
 
 Module Reshape(const Dims& shape) {
-  return BuiltIn([shape](const Tensor& x) { return x.Reshape(shape); });
+  return BuiltIn("reshape", [shape](const Tensor& x) { return x.Reshape(shape); });
 }
 
 Module Permute(const Dims& axes) {
-  return BuiltIn([axes](const Tensor& x) { return x.Permute(axes); });
+  return BuiltIn("permute", [axes](const Tensor& x) { return x.Permute(axes); });
 }
 
 Module Concat(int64_t axis) {
-  return BuiltIn([axis](const std::vector<Tensor>& parts) { return Cat(parts, axis); });
+  return BuiltIn("concat", [axis](const std::vector<Tensor>& parts) { return Cat(parts, axis); });
 }
 
 Module CrossEntropyLoss(const CrossEntropyOptions& options) {
-  return BuiltIn(
-      [options](const Tensor& logits, const Tensor& target) { return CrossEntropy(logits, target, options); });
+  return BuiltIn("cross_entropy", [options](const Tensor& logits, const Tensor& target) {
+    return CrossEntropy(logits, target, options);
+  });
 }
 
 Module MseLoss(MseLossOptions options) {
-  return BuiltIn(
-      [options](const Tensor& prediction, const Tensor& target) { return MseLoss(prediction, target, options); });
+  return BuiltIn("mse_loss", [options](const Tensor& prediction, const Tensor& target) {
+    return MseLoss(prediction, target, options);
+  });
 }
 
 }  // namespace nnc

@@ -20,6 +20,7 @@ namespace nnc {
 
 struct LinearOptions {
   bool bias = true;
+  bool transposed = false;  // Whether the weight is [inputs, outputs], to be tied to a layer that goes the other way.
 };
 // weight [outputs, inputs] and bias [outputs], over the last axis.
 Module Linear(int64_t outputs, LinearOptions options = {}, Location where = Location::current());

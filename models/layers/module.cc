@@ -29,6 +29,7 @@ class Module::Frame {
   static const Frame* innermost() { return innermost_; }
   const Frame* outer() const { return outer_; }
   Impl& module() const { return module_; }
+  std::string_view name() const { return name_; }
   bool training() const { return training_; }
   // Empty for a lone op, which a scope around it would not make clearer.
   std::string_view scope() const { return module_.body->is_user_code || HasMembers() ? name_ : std::string_view(); }
@@ -37,11 +38,9 @@ class Module::Frame {
   bool HasMembers() const { return !module_.members.tensors_.empty() || !module_.members.children_.empty(); }
 
   bool TakeNameFromCaller() {
-    const auto& siblings = outer_->module_.members.children_;
-    const auto found =
-        std::ranges::find(siblings, &module_, [](const auto& child) { return child.second->impl_.get(); });
-    if (found != siblings.end()) name_ = found->first;
-    return found != siblings.end();
+    const std::string* name = outer_->module_.NameOf(module_);
+    if (name != nullptr) name_ = *name;
+    return name != nullptr;
   }
 
   static inline constinit thread_local const Frame* innermost_ = nullptr;
@@ -51,6 +50,33 @@ class Module::Frame {
   std::string_view name_;
   bool training_;
 };
+
+void Module::Impl::IndexChildren() {
+  child_index.clear();
+  for (size_t i = 0; i < members.children_.size(); ++i)
+    child_index.emplace(members.children_[i].second->impl_.get(), i);
+}
+
+const std::string* Module::Impl::NameOf(const Impl& child) const {
+  const auto is_child = [&](const auto& member) { return member.second->impl_.get() == &child; };
+  const auto& children = members.children_;
+  const auto known = child_index.find(&child);
+  if (known != child_index.end() && is_child(children[known->second])) return &children[known->second].first;
+  // A struct may have assigned to its member since.
+  const auto found = std::ranges::find_if(children, is_child);
+  return found == children.end() ? nullptr : &found->first;
+}
+
+std::pair<const Module::Impl*, Members::Position> Module::Impl::Locate(std::string_view path) const {
+  const auto& positions = members.positions_;
+  if (const auto whole = positions.find(path); whole != positions.end()) return {this, whole->second};
+  for (size_t dot = path.find('.'); dot != std::string_view::npos; dot = path.find('.', dot + 1)) {
+    const auto outer = positions.find(path.substr(0, dot));
+    if (outer == positions.end() || !outer->second.is_child) continue;
+    return members.children_[outer->second.index].second->impl_->Locate(path.substr(dot + 1));
+  }
+  return {};
+}
 
 bool Module::Impl::CheckListed() {
   bool listed = Frame::innermost() == nullptr;
@@ -79,8 +105,10 @@ Module::Module(std::unique_ptr<internal::ModuleBody> body) : impl_(std::make_sha
   if (std::ranges::count_if(impl_->members.tensors_, is_made) < impl_->body->parameter_count) {
     Fail("a module holds a Parameter that it does not list, which would be neither trained nor saved: see NNC_MEMBERS");
   }
+  std::vector<Slot> slots;
+  impl_->AppendSlots("", slots);
   // Backwards, so that a tied tensor ends up with its first name.
-  for (const auto slots = impl_->Slots(); const auto& [path, tensor] : std::views::reverse(slots)) {
+  for (const auto& [path, tensor, first] : std::views::reverse(slots)) {
     tensor->path_ = path;
     if (tensor->defined()) tensor->SetName(path);
   }
@@ -100,7 +128,11 @@ TensorList Module::Call(std::span<const Tensor> inputs, Location where) const {
   }
   std::optional<UserCode> user_code;
   if (body.is_user_code) user_code.emplace();
-  return body.Run(inputs);
+  internal::CallObserver* const observer = internal::CallObserver::current;
+  if (observer != nullptr) observer->Enter(frame.name());
+  TensorList outputs = body.Run(inputs);
+  if (observer != nullptr) observer->Leave(*this, body, inputs, outputs);
+  return outputs;
 }
 
 Tensor Module::CallForOne(std::span<const Tensor> inputs, Location where) const {
@@ -117,29 +149,45 @@ Module Module::Named(std::string name) const {
 
 const std::string& Module::name() const { return impl_->name; }
 
+Module Module::OfKind(std::string kind) const {
+  impl_->kind = std::move(kind);
+  return *this;
+}
+
+const std::string& Module::kind() const { return impl_->kind; }
+
 void Module::Train(bool training) const {
   impl_->ForEachModule([training](Impl& module) { module.training = training; });
 }
 
 bool Module::training() const { return impl_->training; }
 
+InferenceMode::InferenceMode(const Module& model) : model_(model) {
+  model.impl_->ForEachModule([&](Module::Impl& module) {
+    if (!module.training) return;
+    training_.push_back(&module);
+    module.training = false;
+  });
+}
+
+InferenceMode::~InferenceMode() {
+  for (Module::Impl* module : training_) module->training = true;
+}
+
 Module Module::child(std::string_view path, Location where) const {
   const CallSite site(where);
-  for (const auto& [name, child] : impl_->members.children_) {
-    std::string_view rest = path;
-    if (rest == name) return *child;
-    if (absl::ConsumePrefix(&rest, name) && absl::ConsumePrefix(&rest, ".")) return child->child(rest);
-  }
-  Fail(absl::StrCat("no module is named ", path));
+  const auto [owner, position] = impl_->Locate(path);
+  if (owner == nullptr || !position.is_child) Fail(absl::StrCat("no module is named ", path));
+  return *owner->members.children_[position.index].second;
 }
 
 void Members::Add(std::string name, ModuleTensor& tensor) {
-  CheckNew(name);
+  Claim(name, {.is_child = false, .index = tensors_.size()});
   tensors_.emplace_back(std::move(name), &tensor);
 }
 
 void Members::Add(std::string name, Module& module) {
-  CheckNew(name);
+  Claim(name, {.is_child = true, .index = children_.size()});
   children_.emplace_back(std::move(name), &module);
 }
 
@@ -153,14 +201,14 @@ std::string Members::TakeName(std::string_view& names) {
   return std::string(absl::StripSuffix(absl::StripAsciiWhitespace(name), "_"));
 }
 
-void Members::CheckNew(const std::string& name) const {
-  const auto clashes = [&](const auto& member) {
-    return member.first == name || member.first.starts_with(name + ".") || name.starts_with(member.first + ".");
-  };
+void Members::Claim(const std::string& name, Position position) {
   if (name.empty()) Fail("a module's member needs a name");
-  if (std::ranges::any_of(tensors_, clashes) || std::ranges::any_of(children_, clashes)) {
-    Fail("two members of a module are named " + name);
+  const auto inner = positions_.lower_bound(name + ".");
+  bool clashes = inner != positions_.end() && inner->first.starts_with(name + ".");
+  for (size_t dot = name.find('.'); dot != std::string::npos; dot = name.find('.', dot + 1)) {
+    clashes |= positions_.contains(std::string_view(name).substr(0, dot));
   }
+  if (clashes || !positions_.emplace(name, position).second) Fail("two members of a module are named " + name);
 }
 
 }  // namespace nnc

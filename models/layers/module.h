@@ -17,6 +17,8 @@
 
 #include <array>
 #include <concepts>
+#include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -67,7 +69,12 @@ class Module {
   // Its name in a Sequential or a functional model that is made afterwards, in place of its position.
   Module Named(std::string name) const;
   const std::string& name() const;
+  // What a summary calls it, such as "conv2d". By default it goes by its struct or its op.
+  Module OfKind(std::string kind) const;
+  const std::string& kind() const;
   bool IsSameAs(const Module& other) const { return impl_ == other.impl_; }
+  // The same for handles to one module, for hashing.
+  const void* id() const { return impl_.get(); }
 
   // These reach all the modules inside too. A new module is in training mode, and not frozen.
   void Train(bool training = true) const;
@@ -78,6 +85,16 @@ class Module {
   // The parameters that exist so far, frozen ones too, in PyTorch's order. Tied ones appear once.
   TensorList Parameters() const;
   NamedTensors NamedParameters() const;
+
+  // Every path to a parameter or buffer, whether or not that exists yet, in the same order. selector.h and
+  // parameter_tools.h are built on it.
+  struct Slot {
+    std::string path;
+    ModuleTensor* tensor;
+    size_t first = 0;  // The position of the first path to this tensor, which is its own unless it is tied.
+  };
+  std::vector<Slot> Slots() const;
+  ModuleTensor& slot(std::string_view path, Location where = Location::current()) const;
 
   // By path, such as "encoder.0". A tensor that does not exist yet is an error.
   Module child(std::string_view path, Location where = Location::current()) const;
@@ -99,12 +116,26 @@ class Module {
 
  private:
   friend bool IsTraining();
+  friend class InferenceMode;
   struct Impl;
   class Frame;
 
   Tensor CallForOne(std::span<const Tensor> inputs, Location where) const;
 
   std::shared_ptr<Impl> impl_;
+};
+
+// While it lives, the model is in inference mode. Then each module inside gets its own mode back.
+class InferenceMode {
+ public:
+  explicit InferenceMode(const Module& model);
+  InferenceMode(const InferenceMode&) = delete;
+  InferenceMode& operator=(const InferenceMode&) = delete;
+  ~InferenceMode();
+
+ private:
+  Module model_;
+  PooledVector<Module::Impl*> training_;
 };
 
 // The mode of the module that is running, for your own modules to follow.
@@ -130,11 +161,17 @@ class Members {
  private:
   friend class Module;
 
+  struct Position {
+    bool is_child;
+    size_t index;
+  };
+
   static std::string TakeName(std::string_view& names);
-  void CheckNew(const std::string& name) const;
+  void Claim(const std::string& name, Position position);
 
   std::vector<std::pair<std::string, ModuleTensor*>> tensors_;
   std::vector<std::pair<std::string, Module*>> children_;
+  std::map<std::string, Position, std::less<>> positions_;
 };
 
 }  // namespace nnc

@@ -6,7 +6,9 @@
 #include <concepts>
 #include <memory>
 #include <span>
+#include <string_view>
 #include <type_traits>
+#include <typeinfo>
 #include <utility>
 #include <vector>
 
@@ -17,6 +19,7 @@
 namespace nnc {
 
 class Members;
+class Module;
 
 // A list that a steady step can build without reaching the system allocator.
 using TensorList = PooledVector<Tensor>;
@@ -57,6 +60,7 @@ class ModuleBody {
   virtual void ListMembers(Members& members) = 0;
   // Shares the members, for the caller to replace.
   virtual std::unique_ptr<ModuleBody> Copy() const = 0;
+  virtual const std::type_info& type() const = 0;
 
   int arity;
   // Whether errors point at its own lines, or at those of its caller.
@@ -95,6 +99,8 @@ class BodyOf final : public ModuleBody {
     }
   }
 
+  const std::type_info& type() const override { return typeid(F); }
+
  private:
   auto Invoke(std::span<const Tensor> x) {
     if constexpr (Arity<F>() == 1) {
@@ -117,6 +123,25 @@ template <typename F>
 std::unique_ptr<ModuleBody> MakeBody(F function, bool is_user_code = false) {
   return std::make_unique<BodyOf<F>>(std::move(function), is_user_code);
 }
+
+// While it lives, it is shown each call of a module on this thread.
+class CallObserver {
+ public:
+  CallObserver() : outer_(std::exchange(current, this)) {}
+  CallObserver(const CallObserver&) = delete;
+  CallObserver& operator=(const CallObserver&) = delete;
+  virtual ~CallObserver() { current = outer_; }
+
+  // `name` is the one that its caller has for it.
+  virtual void Enter(std::string_view name) = 0;
+  virtual void Leave(const Module& module, const ModuleBody& body, std::span<const Tensor> inputs,
+                     std::span<const Tensor> outputs) = 0;
+
+  static inline constinit thread_local CallObserver* current = nullptr;
+
+ private:
+  CallObserver* outer_;
+};
 
 }  // namespace internal
 }  // namespace nnc

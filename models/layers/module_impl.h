@@ -7,19 +7,20 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "models/layers/module.h"
 
 namespace nnc {
 
 struct Module::Impl {
-  struct Slot {
-    std::string path;
-    ModuleTensor* tensor;
-  };
-
   explicit Impl(std::unique_ptr<internal::ModuleBody> module_body) : body(std::move(module_body)) {
     body->ListMembers(members);
+    IndexChildren();
   }
+
+  void IndexChildren();
+  // The first name that it has for `child`, or null.
+  const std::string* NameOf(const Impl& child) const;
 
   // These walk this module and all inside it, outermost first, and allocate nothing.
   template <typename Visitor>
@@ -34,11 +35,11 @@ struct Module::Impl {
     });
   }
 
-  // Every path to a tensor, whether or not it exists yet, in the same order.
-  std::vector<Slot> Slots(const std::string& prefix = "") const;
-  // The first of them for each tensor that exists.
-  std::vector<Slot> DistinctSlots() const;
+  // As Module::Slots, but blind to ties.
+  void AppendSlots(const std::string& prefix, std::vector<Slot>& slots) const;
 
+  // The module that lists the member at `path`, and its position there. The module is null if there is no such member.
+  std::pair<const Impl*, Members::Position> Locate(std::string_view path) const;
   ModuleTensor& Find(std::string_view path) const;
   static void CheckReplaces(const Slot& slot, const Tensor& value);
 
@@ -48,7 +49,9 @@ struct Module::Impl {
 
   std::unique_ptr<internal::ModuleBody> body;
   Members members;
+  absl::flat_hash_map<const Impl*, size_t> child_index;
   std::string name;
+  std::string kind;
   bool training = true;
 };
 

@@ -1,12 +1,14 @@
 // Listing, setting, loading, moving and cloning a module's parameters and buffers.
 
 #include <algorithm>
-#include <iterator>
+#include <ranges>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "models/layers/module_impl.h"
+#include "nnc/core/spelling.h"
 #include "nnc/dynamic/basic_ops.h"
+#include "nnc/dynamic/variable_id.h"
 #include "nnc/ops/comparison.h"
 #include "nnc/ops/reduction.h"
 
@@ -25,57 +27,59 @@ bool SameValues(const Tensor& a, const Tensor& b) {
 class TiedCopies {
  public:
   Tensor Of(const Tensor& original, Device device) {
-    for (const auto& [known, copy] : copies_) {
-      if (AreTied(known, original)) return copy;
-    }
+    const auto known = copies_.find(VariableId(original));
+    if (known != copies_.end() && AreTied(known->second.first, original)) return known->second.second;
     Tensor copy = CopyAs(original.To(device), original.dtype(), original.layout().order());
     copy.SetName(std::string(original.name()));
     if (original.requires_grad()) copy.RequireGrad();
-    copies_.emplace_back(original, copy);
+    copies_.try_emplace(VariableId(original), original, copy);
     return copy;
   }
 
  private:
   Initializing initializing_;
-  std::vector<std::pair<Tensor, Tensor>> copies_;
+  absl::flat_hash_map<const void*, std::pair<Tensor, Tensor>> copies_;
 };
 
 }  // namespace
 
-std::vector<Module::Impl::Slot> Module::Impl::Slots(const std::string& prefix) const {
-  std::vector<Slot> slots;
-  slots.reserve(members.tensors_.size());
+void Module::Impl::AppendSlots(const std::string& prefix, std::vector<Slot>& slots) const {
   for (const auto& [tensor_name, tensor] : members.tensors_) slots.push_back({prefix + tensor_name, tensor});
   for (const auto& [child_name, child] : members.children_) {
-    std::ranges::move(child->impl_->Slots(absl::StrCat(prefix, child_name, ".")), std::back_inserter(slots));
+    child->impl_->AppendSlots(absl::StrCat(prefix, child_name, "."), slots);
+  }
+}
+
+std::vector<Module::Slot> Module::Slots() const {
+  std::vector<Slot> slots;
+  impl_->AppendSlots("", slots);
+  absl::flat_hash_map<const void*, size_t> firsts;
+  for (size_t i = 0; i < slots.size(); ++i) {
+    ModuleTensor& tensor = *slots[i].tensor;
+    tensor.FollowTie();
+    slots[i].first = firsts.try_emplace(tensor.Identity(), i).first->second;
+    NNC_CHECK(!tensor.defined() || AreTied(*slots[slots[i].first].tensor, tensor));
   }
   return slots;
 }
 
-std::vector<Module::Impl::Slot> Module::Impl::DistinctSlots() const {
-  std::vector<Slot> distinct;
-  for (Slot& slot : Slots()) {
-    const auto tied = [&](const Slot& earlier) { return AreTied(*earlier.tensor, *slot.tensor); };
-    if (slot.tensor->defined() && std::ranges::none_of(distinct, tied)) distinct.push_back(std::move(slot));
+ModuleTensor& Module::Impl::Find(std::string_view path) const {
+  const auto [owner, position] = Locate(path);
+  if (owner == nullptr || position.is_child) {
+    std::vector<Slot> slots;
+    AppendSlots("", slots);
+    std::vector<std::string_view> paths;
+    for (const Slot& slot : slots) paths.emplace_back(slot.path);
+    Fail(absl::StrCat("the module has no parameter or buffer named ", path, Suggestion(path, paths)));
   }
-  return distinct;
+  ModuleTensor& tensor = *owner->members.tensors_[position.index].second;
+  tensor.FollowTie();
+  return tensor;
 }
 
-ModuleTensor& Module::Impl::Find(std::string_view path) const {
-  const auto search = [](const auto& self, const Impl& module, std::string_view rest) -> ModuleTensor* {
-    for (const auto& [tensor_name, tensor] : module.members.tensors_) {
-      if (tensor_name == rest) return tensor;
-    }
-    for (const auto& [child_name, child] : module.members.children_) {
-      if (rest.starts_with(child_name) && rest.substr(child_name.size()).starts_with('.')) {
-        return self(self, *child->impl_, rest.substr(child_name.size() + 1));
-      }
-    }
-    return nullptr;
-  };
-  ModuleTensor* tensor = search(search, *this, path);
-  if (tensor == nullptr) Fail(absl::StrCat("the module has no parameter or buffer named ", path));
-  return *tensor;
+ModuleTensor& Module::slot(std::string_view path, Location where) const {
+  const CallSite site(where);
+  return impl_->Find(path);
 }
 
 void Module::Impl::CheckReplaces(const Slot& slot, const Tensor& value) {
@@ -90,26 +94,22 @@ void Module::Impl::CheckReplaces(const Slot& slot, const Tensor& value) {
 }
 
 void Module::Freeze(bool frozen) const {
-  impl_->ForEachTensor([frozen](ModuleTensor& tensor) {
-    tensor.frozen_ = frozen;
-    if (tensor.is_parameter_ && tensor.defined()) tensor.RequireGrad(!frozen);
-  });
+  impl_->ForEachTensor([frozen](ModuleTensor& tensor) { tensor.Freeze(frozen); });
 }
 
 TensorList Module::Parameters() const {
   TensorList parameters;
-  impl_->ForEachTensor([&](const ModuleTensor& tensor) {
-    const auto tied = [&](const Tensor& earlier) { return AreTied(earlier, tensor); };
-    if (tensor.is_parameter_ && tensor.defined() && std::ranges::none_of(parameters, tied))
-      parameters.push_back(tensor);
+  impl_->ForEachTensor([&](ModuleTensor& tensor) {
+    tensor.FollowTie();
+    if (tensor.is_parameter_ && tensor.defined()) parameters.push_back(tensor);
   });
-  return parameters;
+  return Distinct(parameters);
 }
 
 NamedTensors Module::NamedParameters() const {
   NamedTensors parameters;
-  for (const auto& [path, tensor] : impl_->DistinctSlots()) {
-    if (tensor->is_parameter_) parameters.emplace_back(path, *tensor);
+  for (size_t i = 0; const auto& [path, tensor, first] : Slots()) {
+    if (first == i++ && tensor->is_parameter_ && tensor->defined()) parameters.emplace_back(path, *tensor);
   }
   return parameters;
 }
@@ -132,8 +132,11 @@ void Module::SetTensor(std::string_view path, const Tensor& tensor, Location whe
 TensorMap Module::State(Location where) const {
   const CallSite site(where);
   TensorMap state;
-  for (const auto& [path, tensor] : impl_->DistinctSlots()) state.emplace(path, *tensor);
-  if (state.empty() && !impl_->Slots().empty()) Fail("the module has no state until its first call");
+  const std::vector<Slot> slots = Slots();
+  for (size_t i = 0; const auto& [path, tensor, first] : slots) {
+    if (first == i++ && tensor->defined()) state.emplace(path, *tensor);
+  }
+  if (state.empty() && !slots.empty()) Fail("the module has no state until its first call");
   return state;
 }
 
@@ -146,27 +149,23 @@ void Module::LoadState(const TensorMap& state, LoadOptions options, Location whe
   }
 
   // Everything is checked and copied before anything is written: the state may hold this module's own tensors.
-  const std::vector<Impl::Slot> slots = impl_->Slots();
-  const auto same = [](const ModuleTensor* a, const ModuleTensor* b) { return a == b || AreTied(*a, *b); };
-  std::vector<std::pair<Impl::Slot, Tensor>> writes;
-  const auto write_to = [&](const Impl::Slot& slot) {
-    return std::ranges::find_if(writes, [&](const auto& write) { return same(write.first.tensor, slot.tensor); });
-  };
-  for (const Impl::Slot& slot : slots) {
+  const std::vector<Slot> slots = Slots();
+  std::map<size_t, std::pair<Slot, Tensor>> writes;  // By Slot::first.
+  for (const Slot& slot : slots) {
     const auto given = state.find(slot.path);
     if (given == state.end()) continue;
     Impl::CheckReplaces(slot, given->second);
-    if (const auto earlier = write_to(slot); earlier == writes.end()) {
-      writes.emplace_back(slot, slot.tensor->CopyOf(given->second));
-    } else if (!SameValues(state.at(earlier->first.path), given->second)) {
-      Fail(absl::StrCat(earlier->first.path, " and ", slot.path, " are tied, but were given different values"));
+    if (const auto earlier = writes.find(slot.first); earlier == writes.end()) {
+      writes.try_emplace(slot.first, slot, slot.tensor->CopyOf(given->second));
+    } else if (const std::string& path = earlier->second.first.path; !SameValues(state.at(path), given->second)) {
+      Fail(absl::StrCat(path, " and ", slot.path, " are tied, but were given different values"));
     }
   }
-  for (const Impl::Slot& slot : slots) {
-    if (options.strict && write_to(slot) == writes.end()) Fail("the state has no tensor named " + slot.path);
+  for (const Slot& slot : slots) {
+    if (options.strict && !writes.contains(slot.first)) Fail("the state has no tensor named " + slot.path);
   }
 
-  for (const auto& [slot, value] : writes) {
+  for (const auto& [slot, value] : std::views::values(writes)) {
     if (slot.tensor->defined()) {
       slot.tensor->CopyFrom(value);
     } else {
@@ -179,6 +178,7 @@ void Module::To(Device device, Location where) const {
   const CallSite site(where);
   if (IsTracing()) Fail("a module cannot be moved inside a compiled function");
   TiedCopies copies;
+  impl_->ForEachTensor([](ModuleTensor& tensor) { tensor.FollowTie(); });
   impl_->ForEachTensor([&](Tensor& tensor) {
     if (tensor.defined() && tensor.device() != device) tensor = copies.Of(tensor, device);
   });
@@ -187,18 +187,26 @@ void Module::To(Device device, Location where) const {
 Module Module::Clone(Location where) const {
   const CallSite site(where);
   if (IsTracing()) Fail("a module cannot be cloned inside a compiled function");
+  impl_->ForEachTensor([](ModuleTensor& tensor) { tensor.FollowTie(); });
   TiedCopies tensors;
+  using Awaited = ModuleTensor::Awaited;
+  absl::flat_hash_map<const Awaited*, std::shared_ptr<Awaited>> awaited;
   absl::flat_hash_map<std::shared_ptr<Impl>, std::shared_ptr<Impl>> modules;
   const auto replace = [&](const auto& self, std::shared_ptr<Impl>& module) -> void {
     if (!modules.contains(module)) {
       const auto copy = std::make_shared<Impl>(module->body->Copy());
       copy->name = module->name;
+      copy->kind = module->kind;
       copy->training = module->training;
       for (const auto& [name, member] : copy->members.tensors_) {
         Tensor& tensor = *member;
         if (tensor.defined()) tensor = tensors.Of(tensor, tensor.device());
+        if (member->awaited_ == nullptr) continue;
+        const auto fresh = std::make_shared<Awaited>(*member->awaited_);
+        member->awaited_ = awaited.try_emplace(member->awaited_.get(), fresh).first->second;
       }
       for (const auto& [name, child] : copy->members.children_) self(self, child->impl_);
+      copy->IndexChildren();
       modules.emplace(module, copy);
     }
     module = modules.at(module);

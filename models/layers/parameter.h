@@ -16,10 +16,14 @@
 #define MODELS_LAYERS_PARAMETER_H_
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 
+#include "nnc/core/host_pool.h"
 #include "nnc/core/provenance.h"
 #include "nnc/dynamic/compile.h"
 #include "nnc/dynamic/tensor.h"
@@ -43,12 +47,26 @@ class ModuleTensor : public Tensor {
   template <typename Initializer>
   void Prepare(const Dims& shape, const Tensor& input, Initializer initialize, Location where = Location::current()) {
     const CallSite site(where);
+    FollowTie();
     if (defined()) return CheckFits(shape, input);
     const Initializing initializing;
     Tensor tensor = Allocate(shape, input);
-    initialize(tensor);
+    if (awaited_ != nullptr && awaited_->initialize) {
+      awaited_->initialize(tensor);
+    } else {
+      initialize(tensor);
+    }
     Adopt(std::move(tensor));
   }
+
+  bool is_parameter() const { return is_parameter_; }
+
+  // These work before it is made too. parameter_tools.h has them for whole models.
+  void Freeze(bool frozen);
+  // From then on this is the same tensor as `source`, and is frozen if that is.
+  void TieTo(ModuleTensor& source);
+  // Runs `initialize` now, or in place of the one that Prepare is given.
+  void Initialize(std::function<void(const Tensor&)> initialize);
 
  protected:
   ModuleTensor(bool is_parameter, const ModuleTensorOptions& options)
@@ -59,6 +77,19 @@ class ModuleTensor : public Tensor {
  private:
   friend class Module;
 
+  // Shared by tied tensors until one of them is made.
+  struct Awaited {
+    Tensor tensor;
+    std::function<void(const Tensor&)> initialize;
+    bool frozen = false;
+  };
+
+  const std::shared_ptr<Awaited>& Await();
+  void FollowTie() {
+    if (awaited_ != nullptr && awaited_->tensor.defined()) Adopt(awaited_->tensor);
+  }
+  // Equal for tied ones, after FollowTie.
+  const void* Identity() const;
   void CheckFits(const Dims& shape, const Tensor& input) const;
   Tensor Allocate(const Dims& shape, const Tensor& input) const;
   // A copy in the form that this tensor has, or would be made in.
@@ -67,6 +98,7 @@ class ModuleTensor : public Tensor {
   ModuleTensorOptions options_;
   bool is_parameter_;
   bool frozen_ = false;
+  std::shared_ptr<Awaited> awaited_;
   std::string path_;  // In the module that listed it last, which is the outermost.
 };
 
@@ -90,6 +122,9 @@ class Buffer : public ModuleTensor {
 // Whether both are one tensor. Different views of one variable are an error: they could be neither stepped once nor
 // saved apart.
 bool AreTied(const Tensor& a, const Tensor& b);
+
+// The tensors in their order, with tied ones once.
+PooledVector<Tensor> Distinct(std::span<const Tensor> tensors);
 
 }  // namespace nnc
 

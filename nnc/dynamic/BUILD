@@ -8,6 +8,7 @@ INSPECTION_HEADERS = [
 LOW_LEVEL_HEADERS = [
     "recording.h",
     "uninitialized.h",
+    "variable_id.h",
 ]
 
 nnc_library(

@@ -5,6 +5,7 @@
 #include "nnc/dynamic/internal/trace.h"
 #include "nnc/dynamic/recording.h"
 #include "nnc/dynamic/uninitialized.h"
+#include "nnc/dynamic/variable_id.h"
 
 namespace nnc {
 
@@ -45,5 +46,7 @@ Recording Record(std::span<const command::TensorType> inputs, Device device, con
   }
   return recording;
 }
+
+const void* VariableId(const Tensor& tensor) { return &internal::View::VariableOf(tensor); }
 
 }  // namespace nnc
