@@ -10,6 +10,7 @@ nnc_library(
         ["*.h"],
         exclude = ["update_rule.h"],
     ),
+    implementation_deps = ["//nnc/dynamic:low_level"],
     visibility = ["//visibility:public"],
     deps = [
         "//models/io:tensor_map",
@@ -28,6 +29,7 @@ nnc_test(
         ":optim",
         "//models/layers",
         "//nnc/ops",
+        "//nnc/runtime",
         "//tests/support",
     ],
 )

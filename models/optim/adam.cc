@@ -1,6 +1,5 @@
 #include "models/optim/adam.h"
 
-#include "absl/strings/str_cat.h"
 #include "models/optim/update_rule.h"
 
 namespace nnc {
@@ -9,6 +8,7 @@ namespace {
 using command::Expr;
 using internal::Factor;
 using internal::FlushSubnormal;
+using internal::RequireDecayRate;
 using internal::RequireNonNegative;
 
 // The last only with amsgrad.
@@ -27,21 +27,14 @@ enum Operands : uint8_t {
   kMaxSquare,
 };
 
-template <WeightDecay kDecay>
-void LowerAdam(command::Lowering& l) {
-  const Expr steps = l.Input(kSteps) + 1;
-  const auto correction = [&](int beta) { return 1 - Pow(l.Input(beta), Cast(steps, kFloat64)); };
-  Expr parameter = l.Input(kParameter);
-  const Expr step_size = Factor(l, -l.Input(kLr) / correction(kBeta1), parameter);
-  const Expr root_correction = Factor(l, 1 / Sqrt(correction(kBeta2)), parameter);
-  l.SetResult(kSteps - kParameter, steps);
+Expr Correction(const command::Lowering& l, int beta) {
+  return 1 - Pow(l.Input(beta), Cast(l.Input(kSteps) + 1, kFloat64));
+}
 
-  Expr gradient = l.Input(kGradient) * l.Input(kScale);
-  if constexpr (kDecay == WeightDecay::kDecoupled) {
-    parameter = parameter * (1 - l.Input(kLr) * l.Input(kWeightDecay));
-  } else {
-    gradient = Fma(l.Input(kWeightDecay), parameter, gradient);
-  }
+// Counts the step and updates the moments. Returns Adam's direction, still to be divided by Correction(kBeta1).
+Expr UpdateMoments(command::Lowering& l, const Expr& gradient) {
+  const Expr root_correction = Factor(l, 1 / Sqrt(Correction(l, kBeta2)), l.Input(kParameter));
+  l.SetResult(kSteps - kParameter, l.Input(kSteps) + 1);
   const Expr mean = Fma(1 - l.Input(kBeta1), gradient - l.Input(kMean), l.Input(kMean));
   Expr square = Fma((1 - l.Input(kBeta2)) * gradient, gradient, l.Input(kBeta2) * l.Input(kSquare));
   l.SetResult(kMean - kParameter, FlushSubnormal(mean));
@@ -50,8 +43,42 @@ void LowerAdam(command::Lowering& l) {
     square = Max(square, l.Input(kMaxSquare));
     l.SetResult(kMaxSquare - kParameter, FlushSubnormal(square));
   }
-  l.SetResult(0, Fma(step_size, mean / Fma(Sqrt(square), root_correction, l.Input(kEps)), parameter));
+  return mean / Fma(Sqrt(square), root_correction, l.Input(kEps));
 }
+
+template <WeightDecay kDecay>
+void LowerAdam(command::Lowering& l) {
+  Expr parameter = l.Input(kParameter);
+  const Expr step_size = Factor(l, -l.Input(kLr) / Correction(l, kBeta1), parameter);
+  Expr gradient = l.Input(kGradient) * l.Input(kScale);
+  if constexpr (kDecay == WeightDecay::kDecoupled) {
+    parameter = parameter * (1 - l.Input(kLr) * l.Input(kWeightDecay));
+  } else {
+    gradient = Fma(l.Input(kWeightDecay), parameter, gradient);
+  }
+  l.SetResult(0, Fma(step_size, UpdateMoments(l, gradient), parameter));
+}
+
+// In f64, where no square of an f32 overflows or vanishes.
+Expr SquaredNorm(command::Lowering& l, const Expr& x) {
+  Dims axes;
+  for (int axis = 0; axis < x.shape().size(); ++axis) axes.push_back(axis);
+  const Expr wide = Cast(x, kFloat64);
+  return l.Reduce(command::Reduction::kSum, wide * wide, axes);
+}
+
+void LowerLamb(command::Lowering& l) {
+  const Expr& parameter = l.Input(kParameter);
+  const Expr correction = Factor(l, 1 / Correction(l, kBeta1), parameter);
+  const Expr adam = UpdateMoments(l, l.Input(kGradient) * l.Input(kScale));
+  const Expr direction = l.Store(Fma(correction, adam, l.Input(kWeightDecay) * parameter));
+  const Expr size = SquaredNorm(l, parameter);
+  const Expr length = SquaredNorm(l, direction);
+  const Expr trust = Where((size == 0) | (length == 0), 1, Sqrt(size / length));
+  l.SetResult(0, Fma(Factor(l, -l.Input(kLr) * trust, parameter), direction, parameter));
+}
+
+constexpr command::OpDef kLamb = {.name = "lamb", .infer = internal::InferUpdate, .lower = LowerLamb};
 
 template <WeightDecay kDecay>
 constexpr command::OpDef kAdam = {.name = kDecay == WeightDecay::kDecoupled ? "adamw" : "adam",
@@ -66,9 +93,8 @@ void BasicAdamOptions<kDecay>::Check() const {
   RequireNonNegative("adam: eps", eps);
   RequireNonNegative("adam: weight_decay", weight_decay);
   RequireNonNegative("adam: grad_scale", grad_scale);
-  for (const double beta : {beta1, beta2}) {
-    if (!(beta >= 0 && beta < 1)) Fail(absl::StrCat("adam: each beta must be at least 0 and below 1, not ", beta));
-  }
+  RequireDecayRate("adam: beta1", beta1);
+  RequireDecayRate("adam: beta2", beta2);
 }
 
 template <WeightDecay kDecay>
@@ -81,22 +107,39 @@ template <WeightDecay kDecay>
 void BasicAdam<kDecay>::Update(int group, const Optimizer::Slots& slots) {
   const BasicAdamOptions<kDecay>& o = this->options(group);
   o.Check();
-  const OperandList hyperparameters = {
-      Tensor(),       Varying(o.lr * this->lr_factor()), Varying(o.beta1),     Varying(o.beta2),
-      Varying(o.eps), Varying(o.weight_decay),           Varying(o.grad_scale)};
-  for (Optimizer::Slot& slot : slots) {
-    OperandList operands = hyperparameters;
-    operands[kGradient] = slot.parameter.grad();
-    operands.push_back(slot.parameter);
-    operands.push_back(slot.Steps());
-    for (int i = 0; i < (o.amsgrad ? 3 : 2); ++i) operands.push_back(slot.Moment(i));
-    internal::ApplyUpdate(kAdam<kDecay>, operands, {});
-  }
+  this->ApplyRule({.op = &kAdam<kDecay>,
+                   .hyperparameters = {o.lr * this->lr_factor(), o.beta1, o.beta2, o.eps, o.weight_decay},
+                   .grad_scale = o.grad_scale,
+                   .moments = o.amsgrad ? 0b111U : 0b011U},
+                  group, slots);
 }
 
 template struct BasicAdamOptions<WeightDecay::kAdded>;
 template struct BasicAdamOptions<WeightDecay::kDecoupled>;
 template class BasicAdam<WeightDecay::kAdded>;
 template class BasicAdam<WeightDecay::kDecoupled>;
+
+void LambOptions::Check() const {
+  RequireNonNegative("lamb: lr", lr);
+  RequireNonNegative("lamb: eps", eps);
+  RequireNonNegative("lamb: weight_decay", weight_decay);
+  RequireNonNegative("lamb: grad_scale", grad_scale);
+  RequireDecayRate("lamb: beta1", beta1);
+  RequireDecayRate("lamb: beta2", beta2);
+}
+
+Lamb::Lamb(ParameterSet parameters, const LambOptions& options, Location where) : OptimizerWith(&kMoments) {
+  AddGroup(std::move(parameters), options, where);
+}
+
+void Lamb::Update(int group, const Slots& slots) {
+  const LambOptions& o = options(group);
+  o.Check();
+  ApplyRule({.op = &kLamb,
+             .hyperparameters = {o.lr * lr_factor(), o.beta1, o.beta2, o.eps, o.weight_decay},
+             .grad_scale = o.grad_scale,
+             .moments = 0b11U},
+            group, slots);
+}
 
 }  // namespace nnc

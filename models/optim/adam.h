@@ -1,4 +1,4 @@
-// Adam and AdamW, as in torch.optim.
+// Adam and AdamW, as in torch.optim, and LAMB.
 //
 //   nnc::AdamW optimizer(model, {.lr = 3e-4, .weight_decay = 0.1});
 //
@@ -47,6 +47,30 @@ using AdamW = BasicAdam<WeightDecay::kDecoupled>;
 
 extern template class BasicAdam<WeightDecay::kAdded>;
 extern template class BasicAdam<WeightDecay::kDecoupled>;
+
+struct LambOptions {
+  // Fails if a value is out of range.
+  void Check() const;
+
+  double lr = 1e-3;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double eps = 1e-6;
+  double weight_decay = 1e-2;
+  double grad_scale = 1;  // Multiplies the gradient first.
+};
+
+// With r as Adam's direction plus weight_decay * p, each tensor moves by -lr * r * |p| / |r|, in 2-norms. If either
+// norm is zero, it moves by -lr * r.
+class Lamb final : public OptimizerWith<LambOptions> {
+ public:
+  explicit Lamb(ParameterSet parameters, const LambOptions& options = {}, Location where = Location::current());
+
+ private:
+  static constexpr Moments kMoments = {{"exp_avg", "exp_avg_sq"}, 2};
+
+  void Update(int group, const Slots& slots) override;
+};
 
 }  // namespace nnc
 

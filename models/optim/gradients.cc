@@ -1,7 +1,5 @@
 #include "models/optim/gradients.h"
 
-#include <algorithm>
-
 #include "absl/strings/str_cat.h"
 #include "models/layers/module.h"
 #include "nnc/ops/arithmetic.h"
@@ -13,10 +11,8 @@ namespace {
 
 TensorList GradientsOf(std::span<const Tensor> parameters) {
   TensorList gradients;
-  for (size_t i = 0; i < parameters.size(); ++i) {
-    const auto tied = [&](const Tensor& earlier) { return AreTied(earlier, parameters[i]); };
-    Tensor gradient = parameters[i].grad();
-    if (gradient.defined() && std::ranges::none_of(parameters.first(i), tied)) gradients.push_back(std::move(gradient));
+  for (const Tensor& parameter : Distinct(parameters)) {
+    if (Tensor gradient = parameter.grad(); gradient.defined()) gradients.push_back(std::move(gradient));
   }
   return gradients;
 }

@@ -6,9 +6,11 @@
 #include "models/optim/adam.h"
 #include "models/optim/gradients.h"
 #include "models/optim/metrics.h"
+#include "models/optim/rmsprop.h"
 #include "models/optim/schedule.h"
 #include "models/optim/sgd.h"
 #include "nnc/ops/ops.h"
+#include "nnc/runtime/plan.h"
 #include "tests/support/compare.h"
 #include "tests/support/every_mode.h"
 
@@ -110,6 +112,94 @@ TEST_P(Optim, RefusesAStateThatDoesNotFit) {
   EXPECT_TRUE(Exactly(optimizer.State().at("0.step"), {1}));
 }
 
+std::vector<std::unique_ptr<Optimizer>> EachOptimizer(const std::vector<Tensor>& parameters) {
+  std::vector<std::unique_ptr<Optimizer>> all;
+  all.push_back(std::make_unique<Sgd>(parameters, SgdOptions{.momentum = 0.9, .dampening = 0.5}));
+  all.push_back(std::make_unique<Adam>(parameters, AdamOptions{.amsgrad = true}));
+  all.push_back(std::make_unique<RmsProp>(parameters, RmsPropOptions{.momentum = 0.9, .centered = true}));
+  all.push_back(std::make_unique<Adagrad>(parameters, AdagradOptions{.lr_decay = 1, .initial_accumulator_value = 1}));
+  all.push_back(std::make_unique<Lamb>(parameters));
+  return all;
+}
+
+TEST_P(Optim, EachResumesBitForBitFromItsState) {
+  const Tensor w = Randn({5}).RequireGrad();
+  const auto originals = EachOptimizer({w});
+  const auto resumed = EachOptimizer({w});
+  auto step = Step([&](Optimizer* optimizer) { optimizer->Minimize(Sum(w * w)); });
+  for (size_t i = 0; i < originals.size(); ++i) {
+    step(originals[i].get());
+    resumed[i]->LoadState(originals[i]->State());
+    const Tensor start = w.Detach().Clone();
+    step(originals[i].get());
+    const Tensor want = w.Detach().Clone();
+    {
+      const NoGrad no_grad;
+      w.CopyFrom(start);
+    }
+    step(resumed[i].get());
+    EXPECT_TRUE(test::Agree(w, want, 0)) << i;
+  }
+}
+
+TEST_P(Optim, GradientsCanBeWrittenBetweenBackwardAndStep) {
+  const Tensor a = Zeros({2}).RequireGrad();
+  const Tensor b = Zeros({2}).RequireGrad();
+  Sgd optimizer({a, b}, {.lr = 1});
+  Run([&] { optimizer.Backward(Sum(a + b)); });  // The two have one gradient, which is broadcast.
+  a.grad()[1].CopyFrom(5);
+  Run([&] { optimizer.Step(); });
+  EXPECT_TRUE(Exactly(Cat({a, b}), {-1, -5, -1, -1}));
+}
+
+TEST_P(Optim, ZeroNormsAndSteadyGradientsGiveNoNan) {
+  const Tensor zero = Zeros({}).RequireGrad();
+  const Tensor still = Ones({2}).RequireGrad();
+  Lamb lamb({zero, still}, {.lr = 0.5, .weight_decay = 0});
+  lamb.regularization().max_grad_norm = 1;
+  Run([&] { lamb.Minimize(zero + Sum(still * 0)); });
+  EXPECT_TRUE(Near(Cat({zero.Unsqueeze(0), still}), {-0.5, 1, 1}));
+
+  const Tensor w = Zeros({64}).RequireGrad();
+  const Tensor gradient = Rand({64});
+  RmsProp centered({w}, {.alpha = 0.3, .centered = true});
+  auto step = Step([&] { centered.Minimize(Sum(w * gradient)); });
+  for (int i = 0; i < 30; ++i) step();
+  EXPECT_TRUE(All(IsFinite(w)).Item<bool>());
+}
+
+TEST(Fusion, AnUpdateIsPartOfTheStepAndItsNumbersRecompileNothing) {
+  const Tensor w = Randn({1000}).RequireGrad();
+  const auto all = EachOptimizer({w});
+  for (const auto& optimizer : all) {
+    auto step = Compile([&] { optimizer->Minimize(Sum(w * w)); });
+    for (int i = 1; i < 4; ++i) {
+      optimizer->SetLrFactor(1.0 / i);
+      optimizer->regularization().l1 = 0.1 * i;
+      step();
+    }
+    EXPECT_EQ(step.compilations(), 1);
+    // One for the scalars and one for the elements. LAMB must also wait for its norms.
+    EXPECT_LE(step.plan().steps.size(), optimizer == all.back() ? 6 : 2);
+  }
+}
+
+TEST(Groups, KeepTrackOfThousandsOfParameters) {
+  constexpr int kCount = 10'000;
+  std::vector<Module> layers(kCount);
+  for (Module& layer : layers) layer = Linear(1);
+  const Module model = Sequential(layers);
+  Adam optimizer(model);
+  optimizer.AddGroup({model, Selector::Biases()});
+  EXPECT_THAT(ErrorOf([&] { optimizer.AddGroup({model, "*.bais"}); }), HasSubstr("did you mean"));
+  TensorMap state;
+  for (const Module::Slot& slot : model.Slots()) state[slot.path] = FromValues({1});
+  model.LoadState(state);
+  ASSERT_EQ(optimizer.parameters().size(), 2 * kCount);
+  EXPECT_EQ(optimizer.parameters()[kCount].name(), "0.bias");
+  EXPECT_EQ(model.Clone().State().size(), 2 * kCount);
+}
+
 TEST_P(Optim, MomentsNeverStaySubnormal) {
   const Tensor w = FromValues({1}).RequireGrad();
   Adam optimizer({w}, {.beta1 = 0.6, .beta2 = 0.6});
@@ -151,6 +241,9 @@ TEST(Options, AreChecked) {
   EXPECT_THAT(ErrorOf([&] { Sgd({w}, {.lr = -1}); }), HasSubstr("sgd: lr"));
   EXPECT_THAT(ErrorOf([&] { Sgd({w}, {.nesterov = true}); }), HasSubstr("needs momentum"));
   EXPECT_THAT(ErrorOf([&] { AdamW({w}, {.beta2 = 1}); }), HasSubstr("beta"));
+  EXPECT_THAT(ErrorOf([&] { RmsProp({w}, {.alpha = 1}); }), HasSubstr("rmsprop: alpha"));
+  EXPECT_THAT(ErrorOf([&] { Adagrad({w}, {.lr_decay = -1}); }), HasSubstr("adagrad: lr_decay"));
+  EXPECT_THAT(ErrorOf([&] { Lamb({w}, {.beta1 = kNan}); }), HasSubstr("lamb: beta1"));
   EXPECT_THAT(ErrorOf([&] { Adam({Ones({1})}); }), HasSubstr("RequireGrad"));
   EXPECT_THAT(ErrorOf([&] { CosineSchedule(0); }), HasSubstr("at least 1"));
   Adam optimizer({w});

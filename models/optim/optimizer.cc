@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "models/optim/update_rule.h"
 #include "nnc/dynamic/basic_ops.h"
+#include "nnc/dynamic/variable_id.h"
 
 namespace nnc {
 namespace {
@@ -29,8 +31,10 @@ bool ParameterSet::Changed() {
 }
 
 NamedTensors ParameterSet::List() const {
-  NamedTensors list = model_.NamedParameters();
-  if (filter_) std::erase_if(list, [&](const auto& named) { return !filter_(named.first, named.second); });
+  NamedTensors list;
+  for (const Selector::Match& match : selector_.In(model_)) {
+    if (match.parameter().defined()) list.emplace_back(match.name(), match.parameter());
+  }
   for (const Tensor& tensor : tensors_) list.emplace_back(absl::StrCat(list.size()), tensor);
   return list;
 }
@@ -60,8 +64,20 @@ void Optimizer::AddParameters(ParameterSet parameters) {
   for (const Tensor& tensor : parameters.tensors_) {
     if (!tensor.requires_grad()) Fail("optimizer: a tensor that is to be trained needs RequireGrad() first");
   }
+  parameters.List();  // A typo in its selector fails here, and not in the first step.
   groups_.push_back({std::move(parameters), {}});
+  regularizations_.push_back(regularizations_.empty() ? Regularization() : regularizations_.front());
   stale_ = true;
+}
+
+void Optimizer::CheckGroup(int group, Location where) const {
+  if (group < 0 || group >= std::ssize(groups_))
+    throw Error(absl::StrCat("optimizer: there is no group ", group), where);
+}
+
+Regularization& Optimizer::regularization(int group, Location where) {
+  CheckGroup(group, where);
+  return regularizations_[group];
 }
 
 void Optimizer::FollowModels() {
@@ -73,13 +89,19 @@ void Optimizer::FollowModels() {
 // State stays with its parameter, or with its name if the parameter was replaced or moved.
 void Optimizer::AssignSlots() {
   const Initializing initializing;
-  std::vector<Slot> old;
-  for (const Group& group : groups_) old.insert(old.end(), group.slots.begin(), group.slots.end());
+  absl::flat_hash_map<const void*, const Slot*> by_variable;
+  absl::flat_hash_map<std::string_view, const Slot*> by_name;
+  for (const Group& group : groups_) {
+    for (const Slot& old : group.slots) {
+      by_variable.emplace(VariableId(old.parameter), &old);
+      by_name.emplace(old.name, &old);
+    }
+  }
   const auto inherit = [&](Slot& slot) {
-    auto found = std::ranges::find_if(old, [&](const Slot& o) { return SameTensor(o.parameter, slot.parameter); });
-    const bool is_replaced = found == old.end();
-    if (is_replaced) found = std::ranges::find(old, slot.name, &Slot::name);
-    if (found == old.end()) return;
+    const Slot* found = by_variable[VariableId(slot.parameter)];
+    const bool is_replaced = found == nullptr;
+    if (is_replaced && by_name.contains(slot.name)) found = by_name.at(slot.name);
+    if (found == nullptr) return;
     slot.steps = found->steps;
     slot.moments = found->moments;
     slot.ForEachState([&](std::string_view suffix, Tensor& state) {
@@ -91,12 +113,12 @@ void Optimizer::AssignSlots() {
   };
 
   std::vector<std::vector<Slot>> slots(groups_.size());
-  std::vector<Tensor> taken;
+  absl::flat_hash_map<const void*, Tensor> taken;
   for (int group = static_cast<int>(groups_.size()) - 1; group >= 0; --group) {
     const std::string prefix = group == 0 ? "" : absl::StrCat("group", group, ".");
     for (const auto& [name, parameter] : groups_[group].parameters.List()) {
-      if (std::ranges::any_of(taken, [&](const Tensor& other) { return AreTied(other, parameter); })) continue;
-      taken.push_back(parameter);
+      const auto [earlier, is_new] = taken.try_emplace(VariableId(parameter), parameter);
+      if (!is_new && AreTied(earlier->second, parameter)) continue;
       inherit(slots[group].emplace_back(Slot{kept_, prefix + name, parameter}));
     }
   }

@@ -1,8 +1,7 @@
 // What all optimisers share: groups of parameters, state by name, and the step.
 //
 //   nnc::AdamW optimizer(model, {.lr = 1e-3});  // The model's parameters need not exist yet.
-//   optimizer.AddGroup({model, [](std::string_view name, const Tensor&) { return name.ends_with("bias"); }})
-//       .weight_decay = 0;
+//   optimizer.AddGroup({model, nnc::Selector::Biases()}).weight_decay = 0;
 //   optimizer.Minimize(loss);
 //
 // Options may change between steps, inside a compiled function or around it, and no number among them recompiles it.
@@ -14,6 +13,7 @@
 #include <deque>
 #include <functional>
 #include <initializer_list>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -22,16 +22,19 @@
 
 #include "models/io/tensor_map.h"
 #include "models/layers/module.h"
+#include "models/layers/selector.h"
 #include "nnc/dynamic/compile.h"
 
 namespace nnc {
 
+namespace internal {
+struct UpdateRule;
+}  // namespace internal
+
 // The parameters of a model, present and future, or some of them; or tensors that belong to no model.
 class ParameterSet {
  public:
-  using Filter = std::function<bool(std::string_view name, const Tensor& parameter)>;
-
-  ParameterSet(const Module& model, Filter filter = {}) : model_(model), filter_(std::move(filter)) {}
+  ParameterSet(const Module& model, Selector selector = {}) : model_(model), selector_(std::move(selector)) {}
   ParameterSet(std::vector<Tensor> tensors) : tensors_(std::move(tensors)) {}
   ParameterSet(std::initializer_list<Tensor> tensors) : tensors_(tensors) {}
 
@@ -44,9 +47,23 @@ class ParameterSet {
   NamedTensors List() const;
 
   Module model_;
-  Filter filter_;
+  Selector selector_;
   std::vector<Tensor> tensors_;
   std::vector<Tensor> seen_;
+};
+
+// What any optimiser can do to each parameter of a group, in this order, as part of its step.
+struct Regularization {
+  // Fails if a value is out of range.
+  void Check() const;
+
+  // As if the loss had the terms l1 * Sum(Abs(p)) and l2 / 2 * Sum(Square(p)). grad_scale does not apply to them.
+  double l1 = 0;
+  double l2 = 0;
+  std::function<Tensor(const Tensor& parameter)> penalty_gradient;  // Likewise, the gradient of a term of your own.
+  // Bounds on the 2-norm of each tensor apart: of its gradient before the update, and of itself afterwards.
+  std::optional<double> max_grad_norm;
+  std::optional<double> max_norm;
 };
 
 class Optimizer {
@@ -67,11 +84,14 @@ class Optimizer {
   // Multiplies every group's learning rate, for a schedule.
   void SetLrFactor(double factor, Location where = Location::current());
 
+  // A new group's starts as the first group's.
+  Regularization& regularization(int group = 0, Location where = Location::current());
+
   // Each once. Valid until the next call of any method.
   std::span<const Tensor> parameters();
 
   // Tensors such as "0.weight.exp_avg" and "0.weight.step", for each parameter that has been updated. Names from later
-  // groups start with "group1." and so on.
+  // groups start with "group1." and so on. Options, the learning rate's factor and gradients are not part of it.
   TensorMap State();
   // Copies in what State gave. The parameters must exist, so load the model's state first. If it fails, nothing has
   // changed.
@@ -106,10 +126,13 @@ class Optimizer {
   explicit Optimizer(const Moments* kept) : kept_(kept) {}
 
   void AddParameters(ParameterSet parameters);
+  void CheckGroup(int group, Location where) const;
   double lr_factor() const { return lr_factor_; }
 
   // Records the update of these slots, whose parameters have gradients.
   virtual void Update(int group, const Slots& slots) = 0;
+  // What the built-in rules do for it.
+  void ApplyRule(const internal::UpdateRule& rule, int group, const Slots& slots) const;
 
  private:
   struct Group {
@@ -124,6 +147,7 @@ class Optimizer {
 
   const Moments* kept_;
   std::vector<Group> groups_;
+  std::deque<Regularization> regularizations_;
   std::vector<Tensor> parameters_;
   bool stale_ = false;  // Whether the slots lag behind the groups' parameters.
   double lr_factor_ = 1;
@@ -135,8 +159,7 @@ template <typename Options>
 class OptimizerWith : public Optimizer {
  public:
   Options& options(int group = 0, Location where = Location::current()) {
-    if (group < 0 || group >= std::ssize(options_))
-      throw Error("optimizer: there is no group " + std::to_string(group), where);
+    CheckGroup(group, where);
     return options_[group];
   }
 

@@ -32,6 +32,11 @@ Schedule StepSchedule(int64_t period, double gamma, Location where) {
   };
 }
 
+Schedule ExponentialSchedule(int64_t period, double gamma, Location where) {
+  RequireSteps(period, 1, where);
+  return [=](int64_t step) { return std::pow(gamma, static_cast<double>(step) / static_cast<double>(period)); };
+}
+
 Schedule CosineSchedule(int64_t steps, double last, Location where) {
   RequireSteps(steps, 1, where);
   return

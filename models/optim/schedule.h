@@ -23,6 +23,9 @@ Schedule ConstantSchedule(double factor = 1);
 // Multiplies by `gamma` after every `period` steps, as StepLR does.
 Schedule StepSchedule(int64_t period, double gamma = 0.1, Location where = Location::current());
 
+// The same without the stairs: gamma^(step / period). With a period of 1 both are ExponentialLR.
+Schedule ExponentialSchedule(int64_t period, double gamma, Location where = Location::current());
+
 // Half a cosine from 1 down to `last` over `steps`, as in CosineAnnealingLR. It then stays there.
 Schedule CosineSchedule(int64_t steps, double last = 0, Location where = Location::current());
 

@@ -49,22 +49,12 @@ Sgd::Sgd(ParameterSet parameters, const SgdOptions& options, Location where) : O
 void Sgd::Update(int group, const Slots& slots) {
   const SgdOptions& o = options(group);
   o.Check();
-  const OperandList hyperparameters = {Tensor(),
-                                       Varying(o.lr * lr_factor()),
-                                       Varying(o.momentum),
-                                       Varying(o.dampening),
-                                       Varying(o.weight_decay),
-                                       Varying(o.grad_scale)};
-  for (Slot& slot : slots) {
-    OperandList operands = hyperparameters;
-    operands[kGradient] = slot.parameter.grad();
-    operands.push_back(slot.parameter);
-    if (o.momentum != 0) {
-      operands.push_back(slot.Steps());
-      operands.push_back(slot.Moment(0));
-    }
-    internal::ApplyUpdate(kSgd, operands, {o.nesterov ? 1 : 0});
-  }
+  ApplyRule({.op = &kSgd,
+             .hyperparameters = {o.lr * lr_factor(), o.momentum, o.dampening, o.weight_decay},
+             .grad_scale = o.grad_scale,
+             .moments = o.momentum != 0 ? 0b1U : 0U,
+             .attributes = {o.nesterov ? 1 : 0}},
+            group, slots);
 }
 
 }  // namespace nnc
