@@ -11,9 +11,11 @@ nnc_library(
     ],
     visibility = ["//visibility:public"],
     deps = [
+        "//models/config",
         "//models/data",
         "//models/io",
         "//models/layers",
+        "//models/layers:tools",
         "//models/optim",
         "//models/train",
         "//models/zoo",

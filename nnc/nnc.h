@@ -4,6 +4,8 @@
 #define NNC_NNC_H_
 
 // IWYU pragma: begin_exports
+#include "models/config/config.h"
+#include "models/config/layer_registry.h"
 #include "models/data/idx.h"
 #include "models/data/loader.h"
 #include "models/data/mnist.h"
@@ -11,10 +13,15 @@
 #include "models/layers/containers.h"
 #include "models/layers/init.h"
 #include "models/layers/layers.h"
+#include "models/layers/manual_layer.h"
 #include "models/layers/module.h"
+#include "models/layers/parameter_tools.h"
+#include "models/layers/selector.h"
+#include "models/layers/summary.h"
 #include "models/optim/adam.h"
 #include "models/optim/gradients.h"
 #include "models/optim/metrics.h"
+#include "models/optim/rmsprop.h"
 #include "models/optim/schedule.h"
 #include "models/optim/sgd.h"
 #include "models/train/classifier.h"

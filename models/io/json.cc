@@ -185,6 +185,9 @@ void Json::AllowOnly(const std::vector<std::string_view>& keys) const {
   }
 }
 
+std::string Json::source() const { return place_ == nullptr ? "" : place_->Source(); }
+std::string Json::path() const { return place_ == nullptr ? "" : place_->Path(); }
+
 Json Json::Replaced(Json value) const {
   value.place_ = place_;
   return value;

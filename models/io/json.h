@@ -87,6 +87,9 @@ class Json {
   // Fails on any other key, and suggests the nearest.
   void AllowOnly(const std::vector<std::string_view>& keys) const;
 
+  // Where it came from: "net.json", and "model.layers[2]". Both are empty for a value that was not parsed.
+  std::string source() const;
+  std::string path() const;
   // `value`, but blamed on this one's place.
   Json Replaced(Json value) const;
   [[noreturn]] void Fail(std::string_view cause) const;

@@ -1,13 +1,30 @@
 #include "models/zoo/zoo.h"
 
 #include <array>
+#include <filesystem>
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "models/layers/containers.h"
 #include "models/layers/layers.h"
+#include "nnc/core/spelling.h"
 #include "nnc/dynamic/basic_ops.h"
 #include "nnc/ops/activation.h"
+
+// Declares nnc_zoo_NAME, the text of NAME.json.
+// clang-format off
+#define NNC_EMBED_CONFIGURATION(name)                                \
+  asm(".pushsection .rodata.nnc_zoo_" #name ", \"a\"\n"              \
+      "nnc_zoo_" #name ": .incbin \"models/zoo/" #name ".json\"\n"   \
+      ".byte 0\n"                                                    \
+      ".popsection");                                                \
+  extern "C" [[gnu::visibility("hidden")]] const char nnc_zoo_##name[]
+// clang-format on
+
+NNC_EMBED_CONFIGURATION(mlp);
+NNC_EMBED_CONFIGURATION(cnn);
+NNC_EMBED_CONFIGURATION(resnet20);
 
 namespace nnc::zoo {
 namespace {
@@ -62,22 +79,30 @@ Module ResNet(const std::vector<int64_t>& widths) {
 Module ResNet20() { return ResNet({16, 16, 16, 32, 32, 32, 64, 64, 64}); }
 
 std::span<const Entry> Entries() {
-  static constexpr std::array<Entry, 3> kEntries = {{
-      {"mlp", [] { return Sequential(Flatten(), Mlp({128, kClasses})); }},
-      {"cnn", Cnn},
-      {"resnet20", ResNet20},
+  static const std::array<Entry, 3> entries = {{
+      {"mlp", nnc_zoo_mlp},
+      {"cnn", nnc_zoo_cnn},
+      {"resnet20", nnc_zoo_resnet20},
   }};
-  return kEntries;
+  return entries;
 }
 
-Module Make(std::string_view name, Location where) {
-  const CallSite site(where);
-  std::string names;
+Config Find(std::string_view name_or_file, const Config::Args& args) {
+  const std::string name(name_or_file);
+  std::vector<std::string_view> names;
   for (const Entry& entry : Entries()) {
-    if (entry.name == name) return entry.make();
-    absl::StrAppend(&names, names.empty() ? "" : ", ", entry.name);
+    if (entry.name == name) return Config::Parse(std::string(entry.text), name, args);
+    names.push_back(entry.name);
   }
-  Fail(absl::StrCat("there is no model named \"", name, "\"; the models are ", names));
+  std::error_code ignored;
+  if (name.find_first_of("./") != std::string::npos || std::filesystem::exists(name, ignored)) {
+    return Config::Read(name, args);
+  }
+  const std::string suggestion = Suggestion(name, names);  // Only its end, which does not repeat the list.
+  Fail(absl::StrCat("there is no model or file named ", Quoted(name), "; the models are ", absl::StrJoin(names, ", "),
+                    suggestion.substr(suggestion.rfind(';'))));
 }
+
+Module Make(std::string_view name_or_file) { return Find(name_or_file).MakeModel(); }
 
 }  // namespace nnc::zoo

@@ -40,6 +40,49 @@ def trajectory(make: Callable[[list[Tensor]], Any], max_norm: float | None = Non
     return torch.stack(rows)
 
 
+class Lamb:
+    """PyTorch has none, so this is the formula, in float64."""
+
+    def __init__(self, parameters: list[Tensor], lr: float, betas: tuple[float, float], weight_decay: float) -> None:
+        self.lr, self.betas, self.weight_decay = lr, betas, weight_decay
+        self.state = {p: (0, torch.zeros(()), torch.zeros(())) for p in parameters}
+
+    def zero_grad(self) -> None:
+        for p in self.state:
+            p.grad = None
+
+    def step(self) -> None:
+        beta1, beta2 = self.betas
+        for p, (steps, mean, square) in self.state.items():
+            if p.grad is None:
+                continue
+            weight, gradient = p.detach().double(), p.grad.double()
+            t, m, v = steps + 1, beta1 * mean + (1 - beta1) * gradient, beta2 * square + (1 - beta2) * gradient**2
+            self.state[p] = t, m, v
+            r = m / (1 - beta1**t) / ((v / (1 - beta2**t)).sqrt() + 1e-6) + self.weight_decay * weight
+            p.detach().copy_(weight - self.lr * weight.norm() / r.norm() * r)
+
+
+def regularized(parameters: list[Tensor]) -> optim.Optimizer:
+    """Adam on half the gradient plus those of two penalties, with bounds on the norms of each tensor."""
+
+    def before(*_: object) -> None:
+        for p in parameters:
+            if p.grad is not None:
+                p.grad = 0.5 * p.grad + torch.autograd.grad((0.02 * p.abs() + 0.1 / 2 * p * p).sum(), p)[0]
+                p.grad *= min(1, 0.5 / p.grad.norm())
+
+    def after(*_: object) -> None:
+        for p in parameters:
+            if p.grad is not None:
+                p.detach().mul_(min(1, 2.5 / p.detach().norm()))
+
+    optimizer = optim.Adam(parameters, lr=0.1)
+    optimizer.register_step_pre_hook(before)
+    optimizer.register_step_post_hook(after)
+    return optimizer
+
+
 def optimizers() -> dict[str, Tensor]:
     return {
         "sgd": trajectory(lambda p: optim.SGD(p, lr=0.1, weight_decay=0.1)),
@@ -53,6 +96,13 @@ def optimizers() -> dict[str, Tensor]:
         "adamw_groups": trajectory(
             lambda p: optim.AdamW([{"params": p[:1]}, {"params": p[1:], "lr": 0.02}], lr=0.1, weight_decay=0.3)
         ),
+        "rmsprop": trajectory(optim.RMSprop),
+        "rmsprop_momentum": trajectory(lambda p: optim.RMSprop(p, 0.02, 0.8, eps=1e-3, weight_decay=0.1, momentum=0.5)),
+        "rmsprop_centered": trajectory(lambda p: optim.RMSprop(p, 0.02, 0.9, momentum=0.7, centered=True)),
+        "adagrad": trajectory(optim.Adagrad),
+        "adagrad_decay": trajectory(lambda p: optim.Adagrad(p, 0.2, 0.3, 0.1, initial_accumulator_value=0.4, eps=0.01)),
+        "lamb": trajectory(lambda p: Lamb(p, 0.1, (0.8, 0.9), weight_decay=0.2)),
+        "regularized": trajectory(regularized),
     }
 
 
@@ -70,6 +120,7 @@ def factors(make: Callable[[Any], Any]) -> Tensor:
 def schedules() -> dict[str, Tensor]:
     return {
         "step": factors(lambda o: lr_scheduler.StepLR(o, 3, 0.5)),
+        "exponential": factors(lambda o: lr_scheduler.ExponentialLR(o, 0.5 ** (1 / 3))),
         "cosine": factors(lambda o: lr_scheduler.CosineAnnealingLR(o, 11, 0.1)),
         "warm_up": factors(
             lambda o: lr_scheduler.SequentialLR(

@@ -77,9 +77,38 @@ TEST_P(Optimizers, AdamW) {
   Expect("adamw_groups", std::move(grouped));
 }
 
+TEST_P(Optimizers, RmsProp) {
+  Expect("rmsprop", RmsProp(NewParameters()));
+  Expect("rmsprop_momentum",
+         RmsProp(NewParameters(), {.lr = 0.02, .alpha = 0.8, .eps = 1e-3, .weight_decay = 0.1, .momentum = 0.5}));
+  Expect("rmsprop_centered", RmsProp(NewParameters(), {.lr = 0.02, .alpha = 0.9, .momentum = 0.7, .centered = true}));
+}
+
+TEST_P(Optimizers, Adagrad) {
+  Expect("adagrad", Adagrad(NewParameters()));
+  Expect("adagrad_decay",
+         Adagrad(NewParameters(),
+                 {.lr = 0.2, .lr_decay = 0.3, .weight_decay = 0.1, .initial_accumulator_value = 0.4, .eps = 0.01}));
+}
+
+TEST_P(Optimizers, Lamb) {
+  Expect("lamb", Lamb(NewParameters(), {.lr = 0.1, .beta1 = 0.8, .beta2 = 0.9, .weight_decay = 0.2}));
+}
+
+TEST_P(Optimizers, Regularized) {
+  Adam adam(NewParameters(), {.lr = 0.1, .grad_scale = 0.5});
+  adam.regularization() = {.l1 = 0.02,
+                           .l2 = 0.06,
+                           .penalty_gradient = [](const Tensor& p) { return 0.04 * p; },
+                           .max_grad_norm = 0.5,
+                           .max_norm = 2.5};
+  Expect("regularized", std::move(adam));
+}
+
 TEST(Schedules, MatchPyTorch) {
   const TensorMap goldens = Load(kGoldens);
   const std::map<std::string, Schedule> schedules = {{"step", StepSchedule(3, 0.5)},
+                                                     {"exponential", ExponentialSchedule(3, 0.5)},
                                                      {"cosine", CosineSchedule(11, 0.1)},
                                                      {"warm_up", WarmUpSchedule(4, CosineSchedule(8), 0.2)}};
   for (const auto& [name, schedule] : schedules) {
