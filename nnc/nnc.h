@@ -6,9 +6,13 @@
 // IWYU pragma: begin_exports
 #include "models/config/config.h"
 #include "models/config/layer_registry.h"
+#include "models/data/dataset.h"
 #include "models/data/idx.h"
+#include "models/data/image.h"
 #include "models/data/loader.h"
 #include "models/data/mnist.h"
+#include "models/data/npy.h"
+#include "models/data/records.h"
 #include "models/io/safetensors.h"
 #include "models/layers/containers.h"
 #include "models/layers/init.h"

@@ -1,0 +1,98 @@
+// CSV files, as programs write them and as spreadsheets save them.
+//
+//   const nnc::Csv csv = nnc::Csv::Read("houses.csv");
+//   std::cout << csv.names()[0] << " starts with " << csv.cell(0, 0);
+//   nnc::Frame frame = nnc::ReadCsv("houses.csv");  // Numbers are f64, and text is u8[bytes].
+//
+// The text is UTF-8. The delimiter, a title above the table and the header are recognised as docs/data.md says. What
+// cannot be read is an Error that names the file, the line and the cause.
+
+#ifndef MODELS_DATA_CSV_H_
+#define MODELS_DATA_CSV_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "models/data/frame.h"
+
+namespace nnc {
+
+inline constexpr int64_t kMaxCsvBytes = int64_t{2} << 30;
+inline constexpr int64_t kMaxCsvCells = int64_t{1} << 28;
+inline constexpr int64_t kMaxCsvColumns = 100'000;
+
+// What is left unset is worked out from the file.
+struct CsvOptions {
+  char delimiter = 0;
+  char quote = '"';
+  char decimal = 0;  // '.' or ','.
+  std::optional<bool> header;
+  std::optional<int64_t> skip_lines;  // Above the table.
+  // A row that holds one of these is the header, whatever it looks like.
+  std::vector<std::string> known_names;
+};
+
+// The cells of a file, as text.
+class Csv {
+ public:
+  static Csv Read(const std::string& path, const CsvOptions& options = {}, Location where = Location::current());
+  // `source` stands for the text in errors.
+  static Csv Parse(std::string text, std::string source, const CsvOptions& options = {},
+                   Location where = Location::current());
+
+  const std::string& source() const { return source_; }
+  char delimiter() const { return delimiter_; }
+  bool has_header() const { return has_header_; }
+  // What was passed over, in sentences.
+  const std::vector<std::string>& notes() const { return notes_; }
+
+  int64_t rows() const { return std::ssize(records_); }
+  int columns() const { return static_cast<int>(names_.size()); }
+  // A column without one is called "column 1", "column 2" and so on.
+  const std::vector<std::string>& names() const { return names_; }
+
+  // Without its quotes and the spaces around it.
+  std::string_view cell(int64_t row, int column) const { return Text(records_[row], places_[column]); }
+  // Where the row starts, from 1.
+  int64_t line(int64_t row) const { return records_[row].line; }
+
+ private:
+  class Scanner;
+  class Outline;
+  struct Cell {
+    uint32_t begin;
+    uint32_t size;
+  };
+  struct Record {
+    uint32_t first;  // In cells_.
+    uint32_t count;
+    uint32_t line;
+  };
+
+  Csv() = default;
+  std::string_view Text(const Record& record, uint32_t place) const {
+    if (place >= record.count) return {};
+    const Cell& cell = cells_[record.first + place];
+    return {text_.data() + cell.begin, cell.size};
+  }
+
+  std::string source_;
+  std::string text_;
+  char delimiter_ = ',';
+  bool has_header_ = false;
+  std::vector<Cell> cells_;
+  std::vector<Record> records_;
+  std::vector<std::string> names_;
+  std::vector<uint32_t> places_;  // Of each column in a record.
+  std::vector<std::string> notes_;
+};
+
+// A column of numbers is f64, with NaN for a missing one. Any other column holds text: see CellText.
+Frame ReadCsv(const std::string& path, const CsvOptions& options = {}, Location where = Location::current());
+
+}  // namespace nnc
+
+#endif  // MODELS_DATA_CSV_H_
