@@ -149,6 +149,14 @@ TEST_F(MakeTasksTest, FailsIfTheLibraryDeclines) {
   EXPECT_THAT([&] { MakeTasks(plan_, options_); }, testing::ThrowsMessage<Error>(HasSubstr("matmul of f32[8, 8]")));
 }
 
+TEST(RunSteps, LaunchesAGraphsTasksInTheirOwnOrder) {
+  const runtime::Plan plan{.steps = std::vector<runtime::Step>(3)};
+  const TaskList list{.tasks = {{.step = 1}, {.step = 0}, {.step = 2}, {.step = 1}}};
+  std::vector<int> launched;
+  RunSteps({plan, list, {}}, nullptr, [&](int task) { launched.push_back(task); }, [] {});
+  EXPECT_THAT(launched, ElementsAre(0, 1, 2, 3));
+}
+
 TEST(Print, UsesWideIndicesOnlyWhereNeeded) {
   const auto text = [](int64_t count) {
     return Print(command::CopyKernel(Dense({count}, 0), Dense({count}, 1)), {}, {}).text;

@@ -270,7 +270,8 @@ void RunSteps(const RunState& state, runtime::Tap* tap, absl::FunctionRef<void(i
     if (const auto* collective = std::get_if<runtime::Collective>(&state.plan.steps[step].work)) {
       Communicate(state.plan, *collective, state.bindings);
     }
-    for (; task < std::ssize(tasks) && tasks[task].step == step; ++task) launch(task);
+    // A graph's tasks are not in the order of their steps, but then there is neither a tap nor a collective.
+    for (; task < std::ssize(tasks) && tasks[task].step <= step; ++task) launch(task);
     if (tap == nullptr) continue;
     wait();
     tap->AfterStep(state.plan, step, state.bindings);
