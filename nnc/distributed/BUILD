@@ -38,6 +38,7 @@ nnc_test(
         "//nnc/dynamic:inspection",
         "//nnc/ops",
         "//tests/support",
+        "//viz/dot",
     ],
 )
 

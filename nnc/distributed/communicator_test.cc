@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <functional>
 #include <limits>
+#include <random>
 #include <string>
 #include <thread>
 #include <vector>
@@ -21,6 +22,7 @@
 #include "nnc/runtime/backend.h"
 #include "tests/support/compare.h"
 #include "tests/support/every_mode.h"
+#include "viz/dot/dot.h"
 
 namespace nnc {
 namespace {
@@ -29,6 +31,7 @@ using namespace std::chrono_literals;
 using test::Agree;
 using test::ErrorOf;
 using test::Exactly;
+using ::testing::AllOf;
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 using Tensors = std::vector<Tensor>;
@@ -93,7 +96,8 @@ Tensor Pattern(int64_t count, int factor, DType dtype = kFloat32) {
 TEST_P(Ranks, SumAndCopyEveryTypeAndSize) {
   OnEachRank([](Communicator& world) {
     const auto make = [](int factor) {
-      Tensors list = {Pattern(0, factor), Pattern(1, factor).View({}), Pattern(70001, factor)};
+      Tensors list = {Pattern(0, factor), Pattern(1, factor).View({}),
+                      Pattern(device() == Device::Cpu() ? 1300001 : 9001, factor)};
       for (const DType dtype : std::span(kAllDTypes).subspan(1)) list.push_back(Pattern(77, factor, dtype));
       return list;
     };
@@ -333,6 +337,67 @@ TEST(Threads, StartEachBucketWhileBackwardStillRuns) {
               "ppS"
               "WC")
         << ToString(step.plan());
+    EXPECT_THAT(ToDot(step.graph(), step.plan()),
+                AllOf(HasSubstr("start all_reduce"), HasSubstr("wait for all_reduce")));
+  });
+}
+
+// Products, views and writes around collectives, on small integers so that no order of operations rounds.
+Tensors RandomProgram(Communicator& world, int seed, Tensors pool) {
+  std::mt19937 random(seed);
+  const auto pick = [&] {
+    const Tensor& tensor = pool[random() % pool.size()];
+    return random() % 4 == 0 ? tensor.Transpose() : tensor;
+  };
+  for (int i = 0; i < 14; ++i) {
+    const Tensor a = pick();
+    const Tensor b = pick();
+    switch (random() % 8) {
+      case 0:
+        pool.push_back(Clamp(Matmul(a, b), -3, 3));
+        break;
+      case 1:
+        pool.push_back(a - b);
+        break;
+      case 2:
+        pool[random() % pool.size()] = a + Amax(b, 0);
+        break;
+      case 3:
+        a[1].CopyFrom(b[2]);
+        break;
+      case 4:
+        world.AllReduce(Tensors{a, b});
+        break;
+      case 5:
+        world.AllReduce(pool.back());
+        break;
+      case 6:
+        world.Reduce(a[1], 1);
+        break;
+      default:
+        world.Broadcast(Tensors{a, b}, 0);
+    }
+  }
+  return {pick() + pick(), pool.back()};
+}
+
+TEST(Threads, CompileRandomProgramsToWhatTheyDoEagerly) {
+  OnThreads(Pair(), [](Communicator& world) {
+    const auto make_state = [&] {
+      const Tensor x = Pattern(256, 1).View({16, 16});
+      return Tensors{x - world.rank(), Clamp(x, 0, 2 + world.rank())};
+    };
+    const char* seeds = std::getenv("NNC_RANDOM_SEEDS");
+    for (int seed = 0; seed < (seeds == nullptr ? 12 : std::stoi(seeds)); ++seed) {
+      const Tensors eager = make_state();
+      const Tensors compiled = make_state();
+      const Tensors want = RandomProgram(world, seed, eager);
+      const Tensors got = Compile([&] { return RandomProgram(world, seed, compiled); })();
+      for (int i = 0; i < 2; ++i) {
+        EXPECT_TRUE(Agree(got[i], want[i], 0)) << seed;
+        EXPECT_TRUE(Agree(compiled[i], eager[i], 0)) << seed;
+      }
+    }
   });
 }
 

@@ -29,9 +29,10 @@ stops() {
   grep -q -- "$1" "$log" || fail "no '$1' from ${*:2}"
 }
 
-# Two ranks exchange a bucket in one round, and three in two.
-passes 2 'Processes.Know*:Ranks.*/cpu_*:Failure.AStep*/cpu_compiled'
-passes 3 'Ranks.*/cpu_*:Failure.RanksThatDisagree*/cpu_eager'
+passes 3 'Processes.Know*:Ranks.*/cpu_*:Failure.RanksThatDisagree*/cpu_eager'
+# Without shared windows all goes as messages, as between machines: in one round for two ranks, and in two for three.
+OMPI_MCA_osc=^sm,rdma,ucx passes 2 'Ranks.*/cpu_*:Failure.AStep*/cpu_compiled'
+OMPI_MCA_osc=^sm,rdma,ucx passes 3 'Ranks.*/cpu_*:Failure.RanksThatDisagree*/cpu_compiled'
 passes 3 'Failure.AnAbort*/cpu_compiled'
 passes 3 'Failure.ARankThatLeaves*/cpu_eager'
 

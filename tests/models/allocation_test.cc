@@ -103,5 +103,37 @@ TEST_P(SteadyStep, AllocatesNothing) {
   EXPECT_EQ(step.compilations(), 2);
 }
 
+using SteadyCollectives = SteadyStep;
+
+TEST_F(SteadyCollectives, AllocateNothingOnTwoStreams) {
+  std::vector<Communicator> ranks = ConnectThreads({Device::Cpu(), Device::Cpu()});
+  std::array<Stream, 2> streams = {Stream({.threads = 1}), Stream({.threads = 1})};
+  const auto replica = [&](Communicator& world) {
+    const Module model = Sequential(Linear(16), Relu, Linear(4));
+    return Compile([&world, model, optimizer = AdamW(model), x = Ones({8, 8}), sums = std::vector<Tensor>()]() mutable {
+      optimizer.Backward(Sum(model(x)));
+      for (const Tensor& parameter : optimizer.parameters()) sums.push_back(parameter.grad());
+      world.AllReduce(sums);
+      sums.clear();
+      optimizer.Step();
+    });
+  };
+  std::array steps = {replica(ranks[0]), replica(ranks[1])};
+  const auto train = [&](int count) {
+    for (int i = 0; i < count; ++i) {
+      for (int rank = 0; rank < 2; ++rank) {
+        streams[rank].Post(std::ref(steps[rank]));
+        streams[rank].Post([&world = ranks[rank]] { world.AllReduce(Ones({3})); });
+      }
+      for (Stream& stream : streams) stream.Wait();
+    }
+  };
+
+  train(3);
+  const int64_t before = allocations;
+  train(50);
+  EXPECT_EQ(allocations - before, 0);
+}
+
 }  // namespace
 }  // namespace nnc

@@ -43,7 +43,7 @@ template <typename Element, typename Total, int kCount>
 }
 
 template <typename Element, typename Total = Element>
-void SumAs(int64_t bytes, Terms terms, Targets targets) {
+[[gnu::always_inline]] inline void SumAs(int64_t bytes, Terms terms, Targets targets) {
   constexpr int kBlock = 32;
   constexpr int64_t kBlockBytes = kBlock * sizeof(Element);
   int64_t offset = 0;
@@ -51,13 +51,8 @@ void SumAs(int64_t bytes, Terms terms, Targets targets) {
   for (; offset < bytes; offset += sizeof(Element)) SumBlock<Element, Total, 1>(offset, terms, targets);
 }
 
-}  // namespace
-
-void Sum(DType dtype, int64_t bytes, Terms terms, Targets targets) {
-  if (terms.size() == 1) {
-    for (std::byte* target : targets) std::memmove(target, terms[0], bytes);
-    return;
-  }
+// Without F16C, each conversion of an f16 is a call.
+[[gnu::target_clones("arch=x86-64-v3", "default")]] void Add(DType dtype, int64_t bytes, Terms terms, Targets targets) {
   switch (dtype) {
     case kBool:
       CheckFailed("bools have no sum");
@@ -76,6 +71,13 @@ void Sum(DType dtype, int64_t bytes, Terms terms, Targets targets) {
     case kFloat64:
       return SumAs<double>(bytes, terms, targets);
   }
+}
+
+}  // namespace
+
+void Sum(DType dtype, int64_t bytes, Terms terms, Targets targets) {
+  if (terms.size() > 1) return Add(dtype, bytes, terms, targets);
+  for (std::byte* target : targets) std::memmove(target, terms[0], bytes);
 }
 
 }  // namespace nnc::distributed

@@ -24,6 +24,7 @@ using std::chrono::milliseconds;
 
 // After a failure, how long a rank stays for the others to hear of it.
 constexpr milliseconds kGrace{1000};
+constexpr int64_t kSliceBytes = 512 << 10;
 
 // For the calls of MPI that can be neither timed out nor abandoned. It ends the process if it lives too long.
 class Watchdog {
@@ -81,20 +82,18 @@ struct Farewell {
 
 class ProcessTransport final : public Transport {
  public:
-  ProcessTransport(mpi::Plugin& mpi, const mpi::World& world, milliseconds timeout)
-      : mpi_(mpi), world_(world), timeout_(timeout) {
+  ProcessTransport(mpi::Plugin& mpi, mpi::World world, milliseconds timeout)
+      : mpi_(mpi), world_(std::move(world)), timeout_(timeout) {
     ExpectFarewell();
   }
 
+  // A large bucket goes in parts, so that one is summed while the next is on its way.
   void Start(const CollectiveCall& call, std::span<const Segment> bucket) override {
-    if (in_use_ == Exchange::kMaxAtOnce) Wait();
-    const std::scoped_lock lock(mutex_);
-    Attempt([&] {
-      if (in_use_ == std::ssize(exchanges_)) exchanges_.emplace_back(mpi_, world_.rank, world_.size);
-      exchanges_[in_use_++].Start(started_++, call, bucket);
-      Advance();
-    });
-    ThrowAnyFailure();
+    const int64_t part_bytes =
+        world_.shared.empty() ? std::min(world_.size * kSliceBytes, mpi::kMaxMessageBytes) : kSliceBytes;
+    const Range whole = Range::Of(bucket);
+    const int64_t parts = std::max<int64_t>((whole.size() + part_bytes - 1) / part_bytes, 1);
+    for (int64_t part = 0; part < parts; ++part) StartPart(call, bucket, whole.Part(part, parts));
   }
 
   void Progress() noexcept override {
@@ -112,7 +111,7 @@ class ProcessTransport final : public Transport {
     const std::scoped_lock lock(mutex_);
     if (!is_in_time) Leave(MissedDeadline(exchanges_[oldest()].Awaited(), timeout_));
     ThrowAnyFailure();
-    in_use_ = 0;
+    in_use_ = shared_in_use_ = 0;
   }
 
   void Abort(std::exception_ptr cause) noexcept override {
@@ -154,6 +153,19 @@ class ProcessTransport final : public Transport {
   }
 
  private:
+  void StartPart(const CollectiveCall& call, std::span<const Segment> bucket, Range part) {
+    const bool is_full = !world_.shared.empty() && shared_in_use_ + part.size() > mpi::kSharedBytes;
+    if (is_full || in_use_ == Exchange::kMaxAtOnce) Wait();
+    const std::scoped_lock lock(mutex_);
+    Attempt([&] {
+      if (in_use_ == std::ssize(exchanges_)) exchanges_.emplace_back(mpi_, world_);
+      exchanges_[in_use_++].Start(started_++, call, bucket, part, shared_in_use_);
+      shared_in_use_ += part.size();
+      Advance();
+    });
+    ThrowAnyFailure();
+  }
+
   // All below need the mutex.
 
   int64_t oldest() const { return in_use_ - (started_ - finished_); }
@@ -215,6 +227,7 @@ class ProcessTransport final : public Transport {
   // The first `in_use_` have been started since the last Wait. A step uses the same ones each time, and their memory.
   std::deque<Exchange> exchanges_;
   int64_t in_use_ = 0;
+  int64_t shared_in_use_ = 0;
   int64_t started_ = 0;
   int64_t finished_ = 0;
 

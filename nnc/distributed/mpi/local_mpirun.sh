@@ -10,5 +10,5 @@ export ASAN_OPTIONS=${ASAN_OPTIONS:-}:detect_leaks=0
 # Tests run side by side, so they must not all be bound to the first cores.
 exec "$mpirun" --allow-run-as-root --oversubscribe --bind-to none \
   --host localhost --prtemca plm_ssh_agent false \
-  --mca pml ob1 --mca btl self,sm --mca osc ^ucx --mca coll ^ucc --mca accelerator null \
-  --mca btl_sm_backing_directory "$TEST_TMPDIR" "$@"
+  --mca pml ob1 --mca btl self,sm --mca coll ^ucc --mca accelerator null \
+  --mca btl_sm_backing_directory "$TEST_TMPDIR" --mca osc_sm_backing_directory "$TEST_TMPDIR" "$@"

@@ -4,6 +4,7 @@
 #include <sched.h>
 
 #include <array>
+#include <cstdlib>
 #include <stdexcept>
 #include <string>
 
@@ -35,6 +36,8 @@ class OpenMpi final : public Plugin {
   World Initialize() override {
     int threading = MPI_THREAD_SINGLE;
     Check(MPI_Initialized(&is_borrowed_));
+    // The only windows here are of shared memory. Open MPI's other kinds print errors where they lack their hardware.
+    if (is_borrowed_ == 0) setenv("OMPI_MCA_osc", "sm", /*replace=*/0);
     Check(is_borrowed_ != 0 ? MPI_Query_thread(&threading)
                             : MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &threading));
     if (threading < MPI_THREAD_SERIALIZED) throw std::runtime_error("MPI was started without MPI_THREAD_SERIALIZED");
@@ -50,10 +53,12 @@ class OpenMpi final : public Plugin {
     Check(MPI_Comm_size(machine, &world.local_size));
     world.cores = ShareOfCores(machine);
     Check(MPI_Comm_free(&machine));
+    if (world.local_size == world.size) world.shared = ShareMemory(world.size);
     return world;
   }
 
   void Finalize() override {
+    if (window_ != MPI_WIN_NULL) Check(MPI_Win_free(&window_));
     if (is_borrowed_ == 0) Check(MPI_Finalize());
   }
 
@@ -78,8 +83,30 @@ class OpenMpi final : public Plugin {
   }
 
  private:
+  std::vector<std::byte*> ShareMemory(int size) {
+    MPI_Info info = MPI_INFO_NULL;
+    Check(MPI_Info_create(&info));
+    // Each rank's part then starts a page.
+    Check(MPI_Info_set(info, "alloc_shared_noncontig", "true"));
+    void* own = nullptr;
+    MPI_Win window = MPI_WIN_NULL;
+    int all_have_it = MPI_Win_allocate_shared(kSharedBytes, 1, info, all_, &own, &window) == MPI_SUCCESS ? 1 : 0;
+    Check(MPI_Info_free(&info));
+    Check(MPI_Allreduce(MPI_IN_PLACE, &all_have_it, 1, MPI_INT, MPI_MIN, all_));
+    if (all_have_it == 0) return {};
+    window_ = window;
+    std::vector<std::byte*> parts(size);
+    for (int rank = 0; rank < size; ++rank) {
+      MPI_Aint bytes = 0;
+      int unit = 0;
+      Check(MPI_Win_shared_query(window_, rank, &bytes, &unit, &parts[rank]));
+    }
+    return parts;
+  }
+
   int is_borrowed_ = 0;
   MPI_Comm all_ = MPI_COMM_NULL;
+  MPI_Win window_ = MPI_WIN_NULL;
 };
 
 }  // namespace

@@ -4,13 +4,17 @@
 #define NNC_DISTRIBUTED_MPI_PLUGIN_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
+#include <vector>
 
 namespace nnc::mpi {
 
 inline constexpr int kAnyRank = -1;
 inline constexpr int kMaxTag = 32767;
-inline constexpr size_t kMaxMessageBytes = size_t{1} << 30;
+inline constexpr int64_t kMaxMessageBytes = 1 << 30;
+// It stays in cache, and within the small /dev/shm of a container.
+inline constexpr int64_t kSharedBytes = 4 << 20;
 
 struct World {
   int rank = 0;
@@ -19,6 +23,8 @@ struct World {
   int local_size = 1;
   // A core that several ranks may use counts as a fraction.
   double cores = 1;
+  // By rank, kSharedBytes that all can reach. Empty unless all are on one machine, and MPI can provide it.
+  std::vector<std::byte*> shared;
 };
 
 // One thread uses it at a time. A failure is a std::runtime_error.
