@@ -68,8 +68,8 @@ struct Regularization {
 
 class Optimizer {
  public:
-  Optimizer(Optimizer&&) = default;
-  Optimizer& operator=(Optimizer&&) = default;
+  Optimizer(Optimizer&&) noexcept = default;
+  Optimizer& operator=(Optimizer&&) noexcept = default;
   virtual ~Optimizer() = default;
 
   // Backward, then Step.
