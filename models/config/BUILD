@@ -60,5 +60,6 @@ nnc_test(
         "//nnc/ops",
         "//tests/support",
         "//tests/support:fuzz",
+        "@libraries//:absl",
     ],
 )

@@ -4,6 +4,7 @@
 #include <fstream>
 #include <set>
 
+#include "absl/strings/str_cat.h"
 #include "gmock/gmock.h"
 #include "models/config/layer_registry.h"
 #include "models/layers/manual_layer.h"
@@ -102,7 +103,7 @@ TEST(LayerTable, EachLayerIsItsOp) {
   const Tensor y = Randn({2, 2, 4, 4});
   const Tensor labels = RandInt(0, 2, {2, 4, 4});
   const Tensor picks = FromValues({3, 0}, {2}, {kInt64});
-  namespace F = functional;
+  namespace fn = functional;
   struct Case {
     std::string type;
     std::string options;
@@ -118,12 +119,12 @@ TEST(LayerTable, EachLayerIsItsOp) {
        ones + "'channels': 2, 'kernel': [3, 1], 'stride': [1, 2], 'padding': 'same', 'dilation': 2, 'groups': 2, " +
            "'bias': false",
        {y},
-       F::Conv2d(y, Ones({2, 1, 3, 1}), {}, {{1, 2}, {2, 0}, 2, 2})},
+       fn::Conv2d(y, Ones({2, 1, 3, 1}), {}, {{1, 2}, {2, 0}, 2, 2})},
       {"embedding", "'init': {'weight': 'eye'}, 'count': 4, 'width': 2", {picks}, FromValues({0, 0, 1, 0}, {2, 2})},
       {"parameter", ones + "'shape': [2, 3]", {y}, Ones({2, 3})},
-      {"batch_norm1d", "'eps': 1", {flat}, F::BatchNorm(flat, {}, {}, {}, {}, {.training = true, .eps = 1})},
-      {"batch_norm2d", "'affine': false", {y}, F::BatchNorm(y, {}, {}, {}, {}, {.training = true})},
-      {"layer_norm", "'axes': 2", {y}, F::LayerNorm(y, {4, 4})},
+      {"batch_norm1d", "'eps': 1", {flat}, fn::BatchNorm(flat, {}, {}, {}, {}, {.training = true, .eps = 1})},
+      {"batch_norm2d", "'affine': false", {y}, fn::BatchNorm(y, {}, {}, {}, {}, {.training = true})},
+      {"layer_norm", "'axes': 2", {y}, fn::LayerNorm(y, {4, 4})},
       {"relu", "", {y}, Relu(y)},
       {"sigmoid", "", {y}, Sigmoid(y)},
       {"tanh", "", {y}, Tanh(y)},
@@ -135,11 +136,11 @@ TEST(LayerTable, EachLayerIsItsOp) {
       {"softmax", "'axis': 1", {y}, Softmax(y, 1)},
       {"log_softmax", "", {y}, LogSoftmax(y)},
       {"dropout", "'p': 1", {y}, ZerosLike(y)},
-      {"max_pool2d", "'kernel': 3, 'stride': 2, 'ceil_mode': true", {y}, F::MaxPool2d(y, 3, {2, 0, true})},
+      {"max_pool2d", "'kernel': 3, 'stride': 2, 'ceil_mode': true", {y}, fn::MaxPool2d(y, 3, {2, 0, true})},
       {"avg_pool2d",
        "'kernel': 2, 'padding': 1, 'count_include_pad': false",
        {y},
-       F::AvgPool2d(y, 2, {2, 1, false, false})},
+       fn::AvgPool2d(y, 2, {2, 1, false, false})},
       {"adaptive_avg_pool2d", "", {y}, Mean(y, {2, 3}, {true})},
       {"pad", "'padding': [1, 0], 'value': 7", {y}, Pad(y, {1, 0}, 7)},
       {"flatten", "", {y}, y.View({2, 32})},
@@ -190,7 +191,7 @@ TEST(LayerTable, EachLayerIsItsOp) {
   };
   std::set<std::string> tested = {"swish"};
   for (const auto& [type, options, inputs, want] : cases) {
-    const Module layer = Layer("{'type': '" + type + (options.empty() ? "'" : "', ") + options + "}");
+    const Module layer = Layer(absl::StrCat("{'type': '", type, options.empty() ? "'" : "', ", options, "}"));
     EXPECT_TRUE(Agree(layer.Call(inputs).back(), want)) << type;
     tested.insert(type);
   }
@@ -394,6 +395,10 @@ TEST(Errors, ATypoNamesTheFileTheKeyAndTheNearestWord) {
 TEST(Errors, OthersLeadToTheirPlace) {
   const std::vector<std::array<std::string, 2>> cases = {
       {"{}", R"(the key "model" is missing)"},
+      {"{'model': 'relu'}", "model: expected a list"},
+      {"{'model': [{'type': 'linear', 'units': 1}]}", R"(model[0]: unknown key "units" (linear takes outputs, bias)"},
+      {"{'model': [], 'optimizer': {'momentum': 1}}", R"(optimizer: unknown key "momentum" (adamw takes lr,)"},
+      {R"({'model': [{'type': 'relu', 'name': 'a\u0000'}]})", R"(model[0].name: "a\x00" cannot be a name)"},
       {"{'model': ['linear']}", R"(model[0]: the key "outputs" is missing)"},
       {"{'model': [{'type': 'linear', 'outputs': 0}]}", "model[0].outputs: must be at least 1"},
       {"{'model': [{'type': 'dropout', 'p': 50}]}", "model[0].p: must be at most 1"},
@@ -402,6 +407,8 @@ TEST(Errors, OthersLeadToTheirPlace) {
        R"(model[1]: the name "a" is taken)"},
       {"{'model': [{'type': 'relu', 'name': 'a.b'}]}", R"(model[0].name: "a.b" cannot be a name)"},
       {"{'model': ['relu', {'type': 'tanh', 'from': 'input'}]}", "model[0]: nothing uses this layer"},
+      {"{'model': ['relu', {'type': 'exp', 'from': 'input', 'if': false}, 'tanh']}",
+       R"(model[2]: this needs a "from")"},
       {"{'model': ['relu', 'add']}", "model[1]: in layer 1: expected two inputs"},
       {"{'model': ['relu', {'type': 'tanh', 'from': '0.1'}]}", "model[1]: in layer 1: there is no output number 1"},
       {"{'blocks': {'b': ['relu', 'batch_norm2d']}, 'model': ['tanh', {'name': 'x', 'layers': ['b']}]}",
@@ -429,8 +436,8 @@ TEST(Errors, LimitsStopWhatWouldExplode) {
   std::string doubles = "'identity'";
   for (int i = 0; i < 60; ++i) {
     const std::string last = "'" + std::to_string(i) + "'";
-    reuses += ", [{'name': 'a', 'reuse': " + last + "}, {'reuse': 'a'}]";
-    doubles += ", {'type': 'identity', 'from': [" + last + ", " + last + "]}";
+    absl::StrAppend(&reuses, ", [{'name': 'a', 'reuse': ", last, "}, {'reuse': 'a'}]");
+    absl::StrAppend(&doubles, ", {'type': 'identity', 'from': [", last, ", ", last, "]}");
   }
   EXPECT_THAT(Complaint("{'model': [" + reuses + "]}"), HasSubstr("more than 10000 layers"));
   EXPECT_THAT(Complaint("{'model': [" + doubles + "]}"), HasSubstr("more than 10000 tensors"));

@@ -16,8 +16,9 @@ const std::string& ReadName(const Json& name) {
   constexpr size_t kLongest = 64;
   const std::string& text = name.AsString();
   if (text.size() > kLongest) name.Fail(absl::StrCat("a name may have at most ", kLongest, " bytes"));
-  if (text.find_first_of(".*") != std::string::npos || std::ranges::all_of(text, absl::ascii_isdigit)) {
-    name.Fail(Quoted(text) + " cannot be a name, which needs more than digits, and has neither . nor *");
+  const auto is_barred = [](char letter) { return letter == '.' || letter == '*' || absl::ascii_iscntrl(letter); };
+  if (std::ranges::any_of(text, is_barred) || std::ranges::all_of(text, absl::ascii_isdigit)) {
+    name.Fail(Quoted(text) + " cannot be a name, which needs more than digits, and has no . or * or control character");
   }
   return text;
 }
@@ -83,10 +84,19 @@ std::vector<Graph::Source> Graph::Connect(const Json* references) {
 }
 
 void Graph::Add(const Json& entry, std::string name, std::string path, Module layer, const Json* from) {
+  if (std::exchange(needs_from_, false) && from == nullptr) {
+    entry.Fail(R"(this needs a "from", because the layer before it has one and is turned off)");
+  }
   std::vector<Source> sources = Connect(from);
   Claim(entry, name, {steps_.size() + 1});
   steps_.push_back({entry.Replaced({}), std::move(name), std::move(path), std::move(layer), std::move(sources)});
   last_readers_.push_back(0);
+}
+
+void Graph::Skip(const Json& entry) {
+  is_partial_ = true;
+  const bool is_replaced = !steps_.empty() && entry.Get<std::string>("name", "") == steps_.back().name;
+  needs_from_ |= entry.Find("from") != nullptr && !is_replaced;
 }
 
 Module Graph::Finish(const Json* outputs) && {

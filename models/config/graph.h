@@ -22,7 +22,7 @@ class Graph {
   // It takes what `from` names or, if that is null, all that the layer before it gives. `path` is for errors.
   void Add(const Json& entry, std::string name, std::string path, Module layer, const Json* from);
   // For an entry that a condition has turned off.
-  void Skip() { is_partial_ = true; }
+  void Skip(const Json& entry);
   // By default the outputs are those of the last layer.
   Module Finish(const Json* outputs) &&;
 
@@ -59,6 +59,8 @@ class Graph {
   // For each result, that of the last step to read it, or 0.
   std::vector<size_t> last_readers_ = {0};
   bool is_partial_ = false;
+  // After a layer with a "from" that is turned off, the next could mean that or the last layer.
+  bool needs_from_ = false;
 };
 
 // Those of a list of layers that are turned on.

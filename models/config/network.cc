@@ -81,8 +81,9 @@ class Builder {
     Words keys = {"name", "from", "if", "unless", "repeat"};
     if (type != nullptr) {
       keys.insert(keys.end(), {"type", "tie", "init", "frozen"});
-      AppendOptions(*type, keys);
-    } else if (entry.Find("layers") != nullptr) {
+      return AllowOptions(entry, type->AsString(), OptionsOf(*type), keys);
+    }
+    if (entry.Find("layers") != nullptr) {
       keys.insert(keys.end(), {"layers", "inputs", "outputs", "tie", "init", "frozen"});
     } else if (entry.Find("reuse") != nullptr) {
       keys.emplace_back("reuse");
@@ -109,20 +110,19 @@ class Builder {
     }
   }
 
-  void AppendOptions(const Json& type, Words& keys) const {
-    if (const auto block = blocks_.find(type.AsString()); block != blocks_.end()) {
+  Words OptionsOf(const Json& type) const {
+    const std::string& name = type.AsString();
+    if (const auto block = blocks_.find(name); block != blocks_.end()) {
       const Json* args = block->second.Find("args");
-      if (args == nullptr) return;
-      for (const std::string& arg : std::views::keys(args->members())) keys.emplace_back(arg);
-    } else if (const LayerType* layer = FindLayerType(type.AsString())) {
-      keys.insert(keys.end(), layer->options.begin(), layer->options.end());
-    } else {
-      const std::vector<std::string> types = LayerTypes();
-      Words known(types.begin(), types.end());
-      for (const std::string& name : std::views::keys(blocks_)) known.emplace_back(name);
-      type.Fail(
-          absl::StrCat("there is no layer or block ", Quoted(type.AsString()), Suggestion(type.AsString(), known)));
+      if (args == nullptr) return {};
+      const auto names = std::views::keys(args->members());
+      return {names.begin(), names.end()};
     }
+    if (const LayerType* layer = FindLayerType(name)) return {layer->options.begin(), layer->options.end()};
+    const std::vector<std::string> types = LayerTypes();
+    Words known(types.begin(), types.end());
+    for (const std::string& block : std::views::keys(blocks_)) known.emplace_back(block);
+    type.Fail(absl::StrCat("there is no layer or block ", Quoted(name), Suggestion(name, known)));
   }
 
   void CheckRoom(const Json& entry, int64_t layers) const {
@@ -190,7 +190,7 @@ class Builder {
       const Json* name = entry.Find("name");
       if (!IsOn(entry) || (copies == 0 && name == nullptr)) {
         CheckInside(entry);
-        graph.Skip();
+        graph.Skip(entry);
       } else if (name == nullptr) {
         AddCopies(entry, copies, position, entry.Find("from"), graph, level);
       } else {
@@ -262,8 +262,9 @@ class Builder {
 }  // namespace
 
 Module MakeNetwork(const Json& model, const Json& blocks, Arguments& arguments) {
-  // Only a list can tell which layer an error arose in.
-  if (!model.is_array()) model.AllowOnly({"inputs", "layers", "outputs", "init", "frozen"});
+  // It must be a list, since only that can tell which layer an error arose in.
+  if (model.is_object()) model.AllowOnly({"inputs", "layers", "outputs", "init", "frozen"});
+  (model.is_object() ? model["layers"] : model).items();
   return Builder(blocks, arguments).MakeRoot(model);
 }
 

@@ -3,7 +3,9 @@
 #include <ranges>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "nnc/core/spelling.h"
 
 namespace nnc::configuration {
@@ -61,6 +63,18 @@ bool IsOn(const Json& entry) {
 Json::Array OneOrMore(const Json& value) { return value.is_array() ? value.items() : Json::Array(1, value); }
 
 Json WithType(const Json& value) { return value.is_string() ? value.Replaced(Json::Object{{"type", value}}) : value; }
+
+void AllowOptions(const Json& object, std::string_view type, const Words& options, Words other_keys) {
+  Words keys = std::move(other_keys);
+  keys.insert(keys.begin(), options.begin(), options.end());
+  const absl::flat_hash_set<std::string_view> allowed(keys.begin(), keys.end());
+  for (const std::string& key : std::views::keys(object.members())) {
+    if (allowed.contains(key)) continue;
+    object.Fail(absl::StrCat("unknown key ", Quoted(key), " (", type, " takes ",
+                             options.empty() ? "no options" : absl::StrJoin(options, ", "), ")",
+                             Suggestion(key, keys)));
+  }
+}
 
 Dims ReadDims(const Json& list, int64_t low) {
   if (std::ssize(list.items()) > kMaxRank) list.Fail(absl::StrCat("there may be at most ", kMaxRank, " axes"));

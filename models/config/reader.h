@@ -54,6 +54,8 @@ bool IsOn(const Json& entry);
 Json::Array OneOrMore(const Json& value);
 // A string is short for an object that has only this "type".
 Json WithType(const Json& value);
+// As Json::AllowOnly. The message lists the options, since another framework's word for one may be nowhere near ours.
+void AllowOptions(const Json& object, std::string_view type, const Words& options, Words other_keys);
 Dims ReadDims(const Json& list, int64_t low);
 DType ReadDType(const Json& name);
 

@@ -39,11 +39,13 @@ Fields FieldsOf(AdagradOptions& o) {
 }
 
 // Changes what `group` mentions. It may have the other `keys` too.
-void ReadFields(const Json& group, Fields fields, Regularization& regularization, Words keys) {
+void ReadFields(const Json& group, std::string_view type, Fields fields, Regularization& regularization,
+                const Words& keys) {
   fields.insert(fields.end(), {{"l1", &regularization.l1}, {"l2", &regularization.l2}});
-  keys.insert(keys.end(), {"max_grad_norm", "max_norm"});
-  for (const auto& field : fields) keys.push_back(field.first);
-  group.AllowOnly(keys);
+  Words options;
+  for (const auto& field : fields) options.push_back(field.first);
+  options.insert(options.end(), {"max_grad_norm", "max_norm"});
+  configuration::AllowOptions(group, type, options, keys);
   for (const auto& field : fields) {
     std::visit([&](auto* value) { *value = group.Get(field.first, *value); }, field.second);
   }
@@ -79,8 +81,8 @@ std::unique_ptr<Optimizer> Make(const Json& description, const Module* model) {
   const auto read = [&](const Json& group, int index, const Words& keys) {
     auto& o = optimizer->options(index);
     Fields fields = FieldsOf(o);
-    fields.insert(fields.end(), {{"lr", &o.lr}, {"weight_decay", &o.weight_decay}, {"grad_scale", &o.grad_scale}});
-    ReadFields(group, fields, optimizer->regularization(index), keys);
+    fields.insert(fields.begin(), {{"lr", &o.lr}, {"weight_decay", &o.weight_decay}, {"grad_scale", &o.grad_scale}});
+    ReadFields(group, description.Get<std::string>("type", "adamw"), fields, optimizer->regularization(index), keys);
     Blame(group, [&] {
       o.Check();
       optimizer->regularization(index).Check();
@@ -93,7 +95,8 @@ std::unique_ptr<Optimizer> Make(const Json& description, const Module* model) {
     groups->Fail("there may be at most " + std::to_string(configuration::kMaxGroups));
   }
   for (int index = 0; const Json& group : groups->items()) {
-    if (group.Find("select") == nullptr) read(group, 0, {"select", "if", "unless"});  // Finds it if it is misspelt.
+    const Words keys = {"select", "if", "unless"};
+    if (group.Find("select") == nullptr) read(group, 0, keys);  // Names it if it is misspelt.
     const Selector selector = ReadSelector(group["select"]);
     // One that does not apply stays as an empty group, so that it is checked and the others keep their numbers.
     if (configuration::IsOn(group) && model != nullptr) {
@@ -101,7 +104,7 @@ std::unique_ptr<Optimizer> Make(const Json& description, const Module* model) {
     } else {
       optimizer->AddGroup(std::vector<Tensor>());
     }
-    read(group, ++index, {"select", "if", "unless"});
+    read(group, ++index, keys);
   }
   return optimizer;
 }
