@@ -30,7 +30,25 @@ cp out first.dot
 draws 'penwidth' mlp --input 2,4 --train --stage memory --detail full --focus optimizer --radius 1
 cmp out first.dot
 
+cat >pair.json <<'END'
+{
+  "args": {"width": 4},
+  "model": {
+    "inputs": [{"name": "words", "shape": [], "dtype": "i64"}, {"name": "target", "shape": ["$width"]}],
+    "layers": [
+      {"name": "table", "type": "embedding", "from": "words", "count": 9, "width": "$width"},
+      {"type": "mse_loss", "from": ["table", "target"]}
+    ]
+  },
+  "optimizer": "adagrad"
+}
+END
+draws 'adagrad' pair.json --train
+draws 'f32\[2, 1\]' mlp --arg outputs=1 --input 2,4 --train
+gives 0 '^table +embedding +f32\[3, 5\] +45$' dot --arg width=5 pair.json --input 3 --summary
+
 gives 2 'MODEL' dot
+gives 2 'pair.json: .*did you mean "width"' dot pair.json --arg with=5
 gives 2 'mlp, cnn, resnet20' dot vgg
 gives 2 '--stage' dot mlp --stage polish
 gives 2 '--depth' dot mlp --depth -1

@@ -23,8 +23,10 @@ nnc_library(
     visibility = ["//tools:__pkg__"],
     deps = [
         ":cli11",
+        "//models/config",
         "//models/data",
         "//models/io",
+        "//models/layers:tools",
         "//models/optim",
         "//models/train",
         "//models/train:run_folder",
