@@ -1,3 +1,4 @@
+load("//nnc/cuda:rules.bzl", "emulated_test")
 load("//tools:rules.bzl", "nnc_library", "nnc_test")
 
 # Unlike the rest, this runs in every step.
@@ -62,4 +63,9 @@ nnc_test(
         "//tests/support:fuzz",
         "@libraries//:absl",
     ],
+)
+
+emulated_test(
+    name = "emulated_test",
+    test = ":config_test",
 )
