@@ -21,7 +21,8 @@ UMBRELLA = Path("nnc/nnc.h")
 CUDA_HEADERS = Path(os.environ.get("CUDA_HOME") or "/usr/local/cuda") / "include"
 SYSTEM_COMPILER = "/usr/bin/g++"
 # The C++ rules are Bazel's own here, because rules_cc would be a download.
-BAZEL_WARNINGS = "-warnings=-native-cc-binary,-native-cc-library,-native-cc-test,-native-cc-toolchain,-native-sh-test"
+NATIVE_RULES = ("cc-binary", "cc-library", "cc-test", "cc-toolchain", "sh-binary", "sh-test")
+BAZEL_WARNINGS = "-warnings=" + ",".join(f"-native-{rule}" for rule in NATIVE_RULES)
 INCLUDE = re.compile(rb'^#include "(.+?)"', re.MULTILINE)
 
 Command = Sequence[str | Path]
