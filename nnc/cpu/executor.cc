@@ -45,11 +45,17 @@ std::vector<Stretch> StretchesOf(std::span<const Task> tasks) {
 class Executor final : public runtime::Executable {
  public:
   Executor(std::shared_ptr<const runtime::Plan> plan, const runtime::PlanOptions& options)
-      : plan_(std::move(plan)), program_(MakeProgram(*plan_, options)), stretches_(StretchesOf(program_.tasks)) {}
+      : plan_(std::move(plan)),
+        program_(MakeProgram(*plan_, options)),
+        packing_(StretchesOf(program_.packing)),
+        stretches_(StretchesOf(program_.tasks)) {}
 
   size_t workspace_bytes() const override { return program_.workspace_bytes; }
 
   void Run(const Bindings& bindings, runtime::Tap* tap) override {
+    if (!bindings.constants_unchanged) {
+      for (Stretch& stretch : packing_) Run(stretch, bindings);
+    }
     if (tap != nullptr) return RunTapped(bindings, *tap);
     for (Stretch& stretch : stretches_) Run(stretch, bindings);
   }
@@ -132,6 +138,7 @@ class Executor final : public runtime::Executable {
   Barrier barrier_;
   std::shared_ptr<const runtime::Plan> plan_;
   Program program_;
+  std::vector<Stretch> packing_;
   std::vector<Stretch> stretches_;
 };
 

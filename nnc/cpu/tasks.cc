@@ -78,8 +78,9 @@ struct BoundCall {
 
   std::shared_ptr<const Contraction> contraction;
   Address a, b, bias, out;
-  int64_t shared = 0;   // From the start of the workspace.
-  int64_t scratch = 0;  // From the start of the thread's.
+  int64_t shared = 0;    // From the start of the workspace.
+  int64_t scratch = 0;   // From the start of the thread's.
+  bool keeps_b = false;  // What Begin makes outlasts the run.
   void (Contraction::*phase)(const Operands&, Share) const = &Contraction::Multiply;
 };
 
@@ -137,11 +138,10 @@ class ProgramBuilder {
   }
 
   Program Build() && {
-    int64_t shared_end = arena_end_;
+    shared_floor_ = shared_end_ = arena_end_;
     for (step_ = 0; step_ < std::ssize(plan_.steps); ++step_) {
-      shared_top_ = arena_end_;
+      shared_top_ = shared_floor_;
       std::visit([&](const auto& work) { Add(plan_.steps[step_], work); }, plan_.steps[step_].work);
-      shared_end = std::max(shared_end, shared_top_);
       AddProgress(plan_.steps[step_]);
     }
     const bool has_team = std::ranges::count(program_.tasks, Task::Threads::kTeam, &Task::threads) > 0;
@@ -151,10 +151,10 @@ class ProgramBuilder {
         has_team && scratch_bytes_ > 0 ? RoundUp(scratch_bytes_, kPageBytes) + kPageBytes : scratch_bytes_;
     for (int thread = 0; thread < workers; ++thread) {
       program_.workers.push_back({.thread = thread,
-                                  .scratch = shared_end + thread * spacing,
+                                  .scratch = shared_end_ + thread * spacing,
                                   .addresses = std::vector<void*>(max_buffers_ + kHostAlignment / sizeof(void*))});
     }
-    program_.workspace_bytes = shared_end + workers * spacing;
+    program_.workspace_bytes = shared_end_ + workers * spacing;
     return std::move(program_);
   }
 
@@ -218,7 +218,11 @@ class ProgramBuilder {
   template <typename AddMiddle>
   void AddAround(std::span<const BoundCall> calls, int threads, AddMiddle add) {
     for (const BoundCall& call : calls) {
-      if (call.contraction->needs().begins) AddTask(call.In(&Contraction::Begin), threads);
+      const Contraction::Needs needs = call.contraction->needs();
+      if (needs.begins) AddTask(call.In(&Contraction::Begin), needs.starts_threads ? 1 : threads);
+      if (!call.keeps_b) continue;
+      program_.packing.push_back(std::move(program_.tasks.back()));
+      program_.tasks.pop_back();
     }
     add();
     for (const BoundCall& call : calls) {
@@ -243,17 +247,23 @@ class ProgramBuilder {
     return bound;
   }
 
-  BoundCall Bind(const Step& step, const LibraryCall& call, const Setting& setting, int64_t scratch) {
+  BoundCall Bind(const Step& step, const LibraryCall& call, Setting setting, int64_t scratch) {
+    const bool is_forward = call.kind == LibraryCall::Kind::kMatmul || call.kind == LibraryCall::Kind::kConv;
+    setting.keeps_b = is_forward && plan_.buffers[call.b.buffer].is_constant;
     const auto locate = [&](const command::Array& array) { return Locate(step, array.buffer, array.layout.offset); };
     BoundCall bound{.contraction = MakeContraction(call, setting),
                     .a = locate(call.a),
                     .b = locate(call.b),
                     .bias = call.bias ? locate(*call.bias) : Address(),
                     .out = locate(call.out),
-                    .shared = shared_top_,
                     .scratch = scratch};
     const Contraction::Needs needs = bound.contraction->needs();
-    shared_top_ += RoundUp(needs.shared_bytes, kHostAlignment);
+    bound.keeps_b = setting.keeps_b && needs.begins;
+    // What is kept lies above all that earlier steps use, and below all that later ones do.
+    bound.shared = bound.keeps_b ? shared_end_ : shared_top_;
+    shared_top_ = bound.shared + RoundUp(needs.shared_bytes, kHostAlignment);
+    shared_end_ = std::max(shared_end_, shared_top_);
+    if (bound.keeps_b) shared_floor_ = shared_top_;
     scratch_bytes_ = std::max(scratch_bytes_, scratch + needs.scratch_bytes);
     return bound;
   }
@@ -264,7 +274,9 @@ class ProgramBuilder {
   std::vector<CompiledKernel> compiled_;
   size_t next_kernel_ = 0;
   int step_ = 0;
+  int64_t shared_floor_ = 0;
   int64_t shared_top_ = 0;
+  int64_t shared_end_ = 0;
   int64_t scratch_bytes_ = 0;
   size_t max_buffers_ = 0;
   runtime::Channel* busy_channel_ = nullptr;

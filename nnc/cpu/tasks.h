@@ -41,6 +41,8 @@ struct Task {
 
 // The workspace holds the arena, then what a step's threads share, then each thread's scratch.
 struct Program {
+  // These pack constant weights into parts of the workspace that nothing else uses, before the other tasks.
+  std::vector<Task> packing;
   std::vector<Task> tasks;
   std::vector<Worker> workers;
   int64_t workspace_bytes = 0;

@@ -35,7 +35,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 Bytes Poison(int64_t bytes) { return Bytes(bytes, std::byte{0xFF}); }
 
 std::unique_ptr<Contraction> OneDnn(const LibraryCall& call, const Setting& setting) {
-  return MakeOneDnnContraction(call, setting.threads);
+  return MakeOneDnnContraction(call, setting);
 }
 
 // A call with random operands. It runs the kernels of the call's expansion as they are added.

@@ -34,7 +34,8 @@ class Matmul final : public Contraction {
     if (is_transposed_) std::swap(streamed_, packed_);
     packs_ = !IsHandy(packed_);
     copies_ = streamed_.term_stride != 1 && streamed_.has_adjacent_lines() && !IsHandy(streamed_);
-    keeps_panels_ = setting.in_tile_loop() || DivideUp(streamed_.lines, setting.threads) + micro_.lanes > kRowsPerBlock;
+    packs_ahead_ = setting.in_tile_loop() || (setting.keeps_b && !is_transposed_);
+    keeps_panels_ = packs_ahead_ || DivideUp(streamed_.lines, setting.threads) + micro_.lanes > kRowsPerBlock;
 
     const int64_t rows = std::min(kRowsPerBlock, streamed_.lines);
     sums_stride_ = is_transposed_ ? RoundUp(packed_.lines, micro_.lanes) : 0;
@@ -46,7 +47,7 @@ class Matmul final : public Contraction {
   Needs needs() const override {
     return {.shared_bytes = packs_ ? FloatBytes(setting_.threads * PanelFloats()) : 0,
             .scratch_bytes = FloatBytes(kRowsPerBlock * (sums_stride_ + (copies_ ? block_terms_ : 0))),
-            .begins = packs_ && setting_.in_tile_loop()};
+            .begins = packs_ && packs_ahead_};
   }
 
   void Begin(const Operands& operands, Share /*share*/) const override {
@@ -60,7 +61,7 @@ class Matmul final : public Contraction {
     const int64_t unit = is_transposed_ && streamed_.lines >= 4 * micro_.lanes * share.count ? micro_.lanes : 1;
     const Range rows = share.Of(streamed_.lines, unit);
     for (int64_t row = rows.begin; row < rows.end; row += kRowsPerBlock) {
-      const bool packs = packs_ && row == rows.begin && !setting_.in_tile_loop();
+      const bool packs = packs_ && row == rows.begin && !packs_ahead_;
       MultiplyRows(operands, {row, std::min(row + kRowsPerBlock, rows.end)}, packs);
     }
   }
@@ -142,6 +143,8 @@ class Matmul final : public Contraction {
   bool is_transposed_ = false;
   int64_t sums_stride_ = 0;
   bool packs_ = false;
+  // In Begin, and not as it goes.
+  bool packs_ahead_ = false;
   // Otherwise a thread has one block of rows, and each panel can overwrite the last.
   bool keeps_panels_ = false;
   // Each block of the streamed factor is first copied to scratch.

@@ -69,7 +69,7 @@ int64_t MinTileSize(const LibraryCall& call) {
 }
 
 std::unique_ptr<Contraction> MakeContraction(const LibraryCall& call, const Setting& setting) {
-  if (!setting.in_tile_loop() && !SuitsMicrokernels(call)) return MakeOneDnnContraction(call, setting.threads);
+  if (!setting.in_tile_loop() && !SuitsMicrokernels(call)) return MakeOneDnnContraction(call, setting);
   if (call.kind == Kind::kMatmul) return ChooseMatmul(FoldBatches(call), setting);
   if (SuitsWinograd(call, setting)) return MakeWinogradConv(call, setting);
   return MakeDirectConv(call, setting);

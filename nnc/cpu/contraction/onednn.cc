@@ -184,9 +184,11 @@ std::vector<int> ArgumentNames(const LibraryCall& call) {
 
 class OneDnnContraction final : public Contraction {
  public:
-  OneDnnContraction(const LibraryCall& call, int threads)
-      : call_(call.kind == Kind::kMatmul ? FoldBatches(call) : call), threads_(threads) {
-    const OfferedThreads offered(threads);
+  OneDnnContraction(const LibraryCall& call, const Setting& setting)
+      : call_(call.kind == Kind::kMatmul ? FoldBatches(call) : call),
+        threads_(setting.threads),
+        keeps_b_(setting.keeps_b) {
+    const OfferedThreads offered(threads_);
     dnnl::primitive_desc description = call.kind == Kind::kMatmul ? DescribeMatmul(call_) : DescribeConv(call_);
     if (call.kind == Kind::kMatmul && !IsFast(description)) {
       description = DescribeMatmul(FirstMatrices(call_));
@@ -199,7 +201,14 @@ class OneDnnContraction final : public Contraction {
 
   Needs needs() const override {
     const int64_t scratchpad = std::max(main_->scratchpad_bytes(), repack_ ? repack_->scratchpad_bytes() : 0);
-    return {.shared_bytes = packed_bytes_ + scratchpad, .starts_threads = true};
+    return {
+        .shared_bytes = packed_bytes_ + scratchpad, .begins = keeps_b_ && repack_.has_value(), .starts_threads = true};
+  }
+
+  // On one thread, as it may be inside a team.
+  void Begin(const Operands& operands, Share /*share*/) const override {
+    const OfferedThreads offered(1);
+    repack_->Run(stream_, {operands.b, operands.shared}, operands.shared + packed_bytes_);
   }
 
   void Multiply(const Operands& operands, Share /*share*/) const override {
@@ -210,7 +219,7 @@ class OneDnnContraction final : public Contraction {
       main_->Run(stream_, {operands.a, operands.b, operands.shared}, scratchpad);
       repack_->Run(stream_, {operands.shared, operands.out}, scratchpad);
     } else if (repack_) {
-      repack_->Run(stream_, {operands.b, operands.shared}, scratchpad);
+      if (!keeps_b_) repack_->Run(stream_, {operands.b, operands.shared}, scratchpad);
       main_->Run(stream_, {operands.a, operands.shared, operands.out, operands.bias}, scratchpad);
     } else {
       for (int64_t i = 0; i < repeats_; ++i) {
@@ -230,6 +239,7 @@ class OneDnnContraction final : public Contraction {
     const Desc packed = is_result ? description.diff_weights_desc() : description.weights_desc();
     const Desc plain = WeightOf(call_, /*packed=*/false);
     if (packed == plain) return;
+    const OfferedThreads offered(keeps_b_ ? 1 : threads_);
     packed_bytes_ = RoundUp(static_cast<int64_t>(packed.get_size()), kHostAlignment);
     repack_.emplace(dnnl::reorder::primitive_desc(Engine(), is_result ? packed : plain, Engine(),
                                                   is_result ? plain : packed, Attributes()),
@@ -239,7 +249,7 @@ class OneDnnContraction final : public Contraction {
   // Inside the caller's parallel region oneDNN gets one thread, and work that it has planned for more would be lost.
   void RunAlone(Operands operands) const {
     if (!alone_) {
-      alone_ = std::make_unique<OneDnnContraction>(call_, 1);
+      alone_ = std::make_unique<OneDnnContraction>(call_, Setting());
       alone_memory_ = dnnl::memory({{alone_->needs().shared_bytes}, dnnl::memory::data_type::u8, Tag::a}, Engine());
     }
     operands.shared = static_cast<std::byte*>(alone_memory_.get_data_handle());
@@ -248,6 +258,7 @@ class OneDnnContraction final : public Contraction {
 
   LibraryCall call_;
   int threads_;
+  bool keeps_b_;
   dnnl::stream stream_{Engine()};
   std::optional<Primitive> main_;
   // Where oneDNN has nothing fast for a batch's strides, `main_` does one matrix at a time.
@@ -268,9 +279,9 @@ bool OneDnnSupports(const LibraryCall& call) {
   return IsFast(DescribeMatmul(plain));
 }
 
-std::unique_ptr<Contraction> MakeOneDnnContraction(const LibraryCall& call, int threads) {
+std::unique_ptr<Contraction> MakeOneDnnContraction(const LibraryCall& call, const Setting& setting) {
   try {
-    return std::make_unique<OneDnnContraction>(call, threads);
+    return std::make_unique<OneDnnContraction>(call, setting);
   } catch (const dnnl::error& error) {
     Fail(absl::StrCat(Name(call.kind), ": oneDNN ", error.what()));
   }

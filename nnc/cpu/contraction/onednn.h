@@ -14,7 +14,7 @@ namespace nnc::cpu {
 // Whether it has more than a reference loop for the call, once the arrays are laid out for it.
 bool OneDnnSupports(const command::LibraryCall& call);
 
-std::unique_ptr<Contraction> MakeOneDnnContraction(const command::LibraryCall& call, int threads);
+std::unique_ptr<Contraction> MakeOneDnnContraction(const command::LibraryCall& call, const Setting& setting);
 
 }  // namespace nnc::cpu
 
