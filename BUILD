@@ -13,6 +13,7 @@ nnc_library(
     deps = [
         "//models/config",
         "//models/data",
+        "//models/deploy",
         "//models/io",
         "//models/layers",
         "//models/layers:tools",

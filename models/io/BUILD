@@ -6,6 +6,7 @@ nnc_library(
     hdrs = ["file.h"],
     visibility = [
         "//models:__subpackages__",
+        "//tests:__subpackages__",
         "//tools:__subpackages__",
     ],
     deps = [

@@ -135,5 +135,15 @@ TEST_F(SteadyCollectives, AllocateNothingOnTwoStreams) {
   EXPECT_EQ(allocations - before, 0);
 }
 
+TEST_P(SteadyStep, PredictsWithoutAllocating) {
+  const Schema schema({.kind = Schema::Kind::kImages, .shape = {1, 28, 28}, .dtype = kUInt8, .scales = {{70, 90}}});
+  const Predictor predictor(ExportedModel(zoo::Make(GetParam()), schema));
+  const Tensor x = Zeros({1, 1, 28, 28}, {kUInt8});
+  for (int call = 0; call < 3; ++call) predictor(x);
+  const int64_t allocations_before = allocations;
+  for (int call = 0; call < 10; ++call) predictor(x);
+  EXPECT_EQ(allocations - allocations_before, 0);
+}
+
 }  // namespace
 }  // namespace nnc

@@ -1,6 +1,9 @@
 load("//tools:rules.bzl", "nnc_library", "nnc_test")
 
-package(default_visibility = ["//tools/cli:__pkg__"])
+package(default_visibility = [
+    "//tests:__subpackages__",
+    "//tools/cli:__pkg__",
+])
 
 nnc_library(
     name = "bench",
@@ -56,7 +59,9 @@ nnc_library(
     hdrs = ["trials.h"],
     deps = [
         ":bench",
+        "//models/deploy",
         "//models/io",
+        "//models/zoo",
         "//nnc/core",
         "//nnc/ops",
         "@libraries//:absl",

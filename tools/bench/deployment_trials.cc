@@ -1,9 +1,11 @@
-#include <cmath>
 #include <memory>
 
 #include "absl/strings/str_cat.h"
+#include "models/deploy/predictor.h"
 #include "models/io/safetensors.h"
+#include "models/zoo/zoo.h"
 #include "nnc/core/host_pool.h"
+#include "nnc/ops/arithmetic.h"
 #include "nnc/ops/random.h"
 #include "nnc/ops/reduction.h"
 #include "tools/bench/trials.h"
@@ -41,13 +43,40 @@ Job LoadCheckpoint(const std::string& folder, const Settings& settings) {
               }};
 }
 
+// The peers read the weights from the same file, and the sample from another.
+Trial Inference(const std::string& workload, Module (*make)(), const Dims& shape) {
+  const auto prepare = [=](const std::string& folder) {
+    const Module model = make();
+    Dims batch = shape;
+    batch[0] = 8;
+    model(Randn(batch));  // So that batch norm has statistics of its own.
+    const Tensor x = Randn(shape);
+    Export(model, {x}, folder + "/model.safetensors");
+    Save({{"x", x}}, folder + "/sample.safetensors");
+  };
+  const auto make_job = [](const std::string& folder, const Settings& settings) {
+    const Predictor model(folder + "/model.safetensors", {.device = settings.device});
+    const Tensor x = Load(folder + "/sample.safetensors", settings.device).at("x");
+    return Job{.run = [=] { model(x); }, .digest = [=] { return Sum(Abs(model(x))).Item<double>(); }};
+  };
+  return {.name = "infer-" + workload,
+          .prepare = prepare,
+          .make = make_job,
+          .peers = {{"torch openblas eager", "torch_openblas", "torch_inference.py", {"--mode=eager"}},
+                    {"torch openblas frozen", "torch_openblas", "torch_inference.py", {"--mode=frozen"}},
+                    {"torch mkl eager", "torch_mkl", "torch_inference.py", {"--mode=eager"}},
+                    {"torch mkl frozen", "torch_mkl", "torch_inference.py", {"--mode=frozen"}}}};
+}
+
 }  // namespace
 
 std::vector<Trial> DeploymentTrials() {
   return {{.name = "load-checkpoint",
            .prepare = WriteCheckpoint,
            .make = LoadCheckpoint,
-           .peers = {{"safetensors", "readers", "checkpoint_trial.py"}}}};
+           .peers = {{"safetensors", "readers", "checkpoint_trial.py"}}},
+          Inference("mlp-small", [] { return zoo::Mlp({128, 10}); }, {1, 784}),
+          Inference("cnn", zoo::Cnn, {1, 1, 28, 28})};
 }
 
 }  // namespace nnc::bench

@@ -15,6 +15,10 @@ namespace nnc::cli {
 
 void AddBenchCommand(CLI::App& app);
 void AddDotCommand(CLI::App& app);
+void AddEvalCommand(CLI::App& app);
+void AddInfoCommand(CLI::App& app);
+void AddMergeCommand(CLI::App& app);
+void AddPredictCommand(CLI::App& app);
 void AddTrainCommand(CLI::App& app);
 
 // For an option's transform(). By itself, CLI11 would read 010 as 8.

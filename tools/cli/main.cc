@@ -54,9 +54,13 @@ int Report(std::string_view message, int exit_code) {
 }
 
 int Run(int argc, char** argv) {
-  CLI::App app("Trains, draws and times neural networks.", "nnc");
+  CLI::App app("Trains, runs, draws and times neural networks.", "nnc");
   app.require_subcommand(0, 1);
   AddTrainCommand(app);
+  AddMergeCommand(app);
+  AddEvalCommand(app);
+  AddPredictCommand(app);
+  AddInfoCommand(app);
   AddDotCommand(app);
   AddBenchCommand(app);
 
