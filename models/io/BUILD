@@ -25,6 +25,7 @@ nnc_library(
 nnc_library(
     name = "io",
     srcs = [
+        "crc32c.h",
         "safetensors.cc",
         "safetensors_header.cc",
         "safetensors_header.h",
@@ -55,6 +56,7 @@ nnc_test(
         "//nnc/dynamic",
         "//tests/support",
         "//tests/support:fuzz",
+        "@libraries//:crc32c",
     ],
 )
 

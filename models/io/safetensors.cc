@@ -6,8 +6,8 @@
 #include <span>
 #include <utility>
 
-#include "absl/crc/crc32c.h"
 #include "absl/strings/str_cat.h"
+#include "models/io/crc32c.h"
 #include "models/io/safetensors_header.h"
 #include "nnc/core/provenance.h"
 #include "nnc/core/spelling.h"
@@ -28,10 +28,6 @@ constexpr int64_t kChunkBytes = 4 << 20;
 // Bounds the host's memory for tensors that are on their way to a GPU.
 constexpr int64_t kBatchBytes = 256 << 20;
 constexpr int64_t kMaxReaders = 16;
-
-std::string_view AsText(std::span<const std::byte> bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
 
 // Reads entries on several threads, and sets their CRCs.
 class DataReader {
@@ -83,7 +79,7 @@ class DataReader {
       const std::span slice(chunk.to == nullptr ? scratch.data() : chunk.to + done,
                             std::min(kSliceBytes, chunk.bytes - done));
       file_.ReadAt(chunk.offset + done, slice);
-      chunk.crc = absl::ExtendCrc32c(chunk.crc, AsText(slice));
+      chunk.crc = io::ExtendCrc(chunk.crc, slice);
     }
   }
 
@@ -120,7 +116,7 @@ uint32_t WriteData(io::AtomicFile& file, const Tensor& tensor) {
   absl::crc32c_t crc{0};
   while (!rest.empty()) {
     const std::span slice = rest.first(std::min<size_t>(kSliceBytes, rest.size()));
-    crc = absl::ExtendCrc32c(crc, AsText(slice));
+    crc = io::ExtendCrc(crc, slice);
     file.Write(slice);
     rest = rest.subspan(slice.size());
   }

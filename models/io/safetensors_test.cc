@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "gmock/gmock.h"
+#include "models/io/crc32c.h"
 #include "models/io/file.h"
 #include "nnc/dynamic/basic_ops.h"
 #include "tests/support/compare.h"
@@ -98,6 +99,15 @@ TEST_F(Safetensors, WritesAlignedLittleEndianData) {
                              R"("a": {"dtype": "U8", "shape": [1], "data_offsets": [4, 5]}, )"
                              R"("b": {"dtype": "I32", "shape": [], "data_offsets": [0, 4]}}   )",
                              {2, 1, 0, 0, 7}));
+}
+
+TEST(Crc32c, AgreesWithAbseilAtEveryLength) {
+  std::string text;
+  for (int size = 0; size < 200; text += static_cast<char>(++size * 37)) {
+    const absl::crc32c_t start{12345};
+    EXPECT_EQ(static_cast<uint32_t>(io::ExtendCrc(start, std::as_bytes(std::span(text)))),
+              static_cast<uint32_t>(absl::ExtendCrc32c(start, text)));
+  }
 }
 
 TEST_F(Safetensors, NoFlippedBitChangesWhatIsLoaded) {
