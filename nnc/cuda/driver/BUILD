@@ -1,5 +1,5 @@
 load("//nnc/cuda:rules.bzl", "if_toolkit")
-load("//tools:rules.bzl", "nnc_library")
+load("//tools:rules.bzl", "nnc_library", "nnc_test")
 
 package(default_visibility = ["//nnc/cuda:__subpackages__"])
 
@@ -27,7 +27,7 @@ if_toolkit(
             "*.cc",
             "*.h",
         ],
-        exclude = [name + ".*" for name in _NVRTC],
+        exclude = [name + ".*" for name in _NVRTC] + ["*_test.cc"],
     ),
     # Older versions of cuDNN 9 need the handle that newer ones call deprecated.
     copts = ["-Wno-deprecated-declarations"],
@@ -36,4 +36,10 @@ if_toolkit(
         "//nnc/cuda:interface",
     ],
     alwayslink = True,
+)
+
+if_toolkit(
+    nnc_test,
+    name = "libraries_test",
+    deps = [":nvrtc"],
 )

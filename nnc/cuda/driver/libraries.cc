@@ -67,12 +67,18 @@ std::vector<std::string> FolderPatterns() {
 void* Open(const Library& library) {
   const bool is_driver = library.explainer == nullptr;
   const std::string name = absl::StrCat("lib", is_driver ? "cuda" : library.prefix, ".so.", library.major_version);
+  return OpenLibrary(name, library.purpose);
+}
+
+}  // namespace
+
+void* OpenLibrary(const std::string& name, std::string_view purpose) {
   if (void* handle = dlopen(name.c_str(), RTLD_LAZY)) return handle;
   const std::string cause = dlerror();
   for (const std::string& folders : FolderPatterns()) {
     for (const std::filesystem::path file : Matches(absl::StrCat(folders, "/", name))) {
       // NVRTC opens this part of itself by name alone.
-      if (library.prefix == "nvrtc") {
+      if (name.starts_with("libnvrtc.")) {
         for (const std::string& part : Matches(file.parent_path() / "libnvrtc-builtins.so.*")) {
           dlopen(part.c_str(), RTLD_LAZY);
         }
@@ -80,12 +86,10 @@ void* Open(const Library& library) {
       if (void* handle = dlopen(file.c_str(), RTLD_LAZY)) return handle;
     }
   }
-  if (is_driver) Fail(absl::StrCat("no NVIDIA driver is installed: ", cause));
-  Fail(absl::StrCat("the GPU needs ", name, " for ", library.purpose,
+  if (purpose.empty()) Fail(absl::StrCat("no NVIDIA driver is installed: ", cause));
+  Fail(absl::StrCat("the GPU needs ", name, " for ", purpose,
                     "; set CUDA_HOME or LD_LIBRARY_PATH, or activate a Python environment that has it: ", cause));
 }
-
-}  // namespace
 
 void* FindFunction(const char* name) {
   static std::mutex mutex;

@@ -7,7 +7,13 @@
 #ifndef NNC_CUDA_DRIVER_LIBRARIES_H_
 #define NNC_CUDA_DRIVER_LIBRARIES_H_
 
+#include <string>
+#include <string_view>
+
 namespace nnc::cuda {
+
+// Looks on the loader's path, in toolkits and in the Python environments on the PATH. The driver has no `purpose`.
+void* OpenLibrary(const std::string& name, std::string_view purpose);
 
 // The name's prefix tells the library.
 void* FindFunction(const char* name);
