@@ -27,7 +27,33 @@ sh_test(
         "models/data/fashion_mnist",
     ],
     data = [
+        "commands.sh",
         "//models/data:sample",
         "//tools:nnc",
     ],
+)
+
+sh_test(
+    name = "resume_command_test",
+    srcs = ["resume_command_test.sh"],
+    args = ["$(rootpath //tools:nnc)"],
+    data = [
+        "commands.sh",
+        "//tools:nnc",
+    ],
+)
+
+sh_test(
+    name = "mpi_command_test",
+    srcs = ["mpi_command_test.sh"],
+    args = [
+        "$(rootpath //tools:nnc)",
+        "$(rootpath //nnc/distributed/mpi:local_mpirun)",
+    ],
+    data = [
+        "commands.sh",
+        "//nnc/distributed/mpi:local_mpirun",
+        "//tools:nnc",
+    ],
+    tags = ["block-network"],
 )

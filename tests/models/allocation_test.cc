@@ -1,7 +1,6 @@
-// A steady training step, with its loader, asks the system for no memory. The one exception is inside oneDNN, which
-// builds a map of its arguments in each call that the CPU back end hands to it.
+// A steady training step, with its loader, asks the system for no memory.
 
-#include <dlfcn.h>
+#include <malloc.h>
 #include <sys/resource.h>
 
 #include <atomic>
@@ -21,7 +20,7 @@ std::atomic<int64_t> allocations = 0;
 }  // namespace
 
 #ifdef NNC_COUNTS_ALLOCATIONS
-// These replace glibc's and oneDNN's for the whole process, libraries and their threads included.
+// These replace glibc's for the whole process, libraries and their threads included.
 // NOLINTBEGIN
 extern "C" {
 void* __libc_malloc(size_t size);
@@ -38,14 +37,6 @@ int posix_memalign(void** block, size_t alignment, size_t size) noexcept {
   *block = memalign(alignment, size);
   return *block == nullptr ? ENOMEM : 0;
 }
-
-int dnnl_primitive_execute(const void* primitive, void* stream, int count, const void* arguments) {
-  static const auto execute = reinterpret_cast<decltype(&dnnl_primitive_execute)>(dlsym(RTLD_NEXT, __func__));
-  const int64_t before = allocations;
-  const int status = execute(primitive, stream, count, arguments);
-  allocations = before;
-  return status;
-}
 }
 // NOLINTEND
 #endif
@@ -59,7 +50,48 @@ int64_t PageFaults() {
   return usage.ru_minflt + usage.ru_majflt;
 }
 
-class SteadyStep : public testing::TestWithParam<const char*> {
+struct Growth {
+  int64_t allocations = 0;
+  int64_t heap_bytes = 0;
+};
+
+int64_t HeapBytes() {
+  const struct mallinfo2 heap = mallinfo2();
+  return static_cast<int64_t>(heap.arena + heap.hblkhd);
+}
+
+// Over seven epochs, after three. Each has two whole batches and a smaller one.
+Growth SteadyGrowth(const Module& model, int64_t batch, int replicas = 1) {
+  const LearnerOptions options = {.loss = CrossEntropyLoss(),
+                                  .prepare = [](const Tensor& x) { return x / 255; },
+                                  .clip_grad_norm = 1,
+                                  .replicas = replicas};
+  Learner learner(Sequential(model, Dropout(0.1)), {{2, 1, 28, 28}}, options);
+  const Schedule schedule = CosineSchedule(100);
+  const int64_t rows = 2 * batch + 8;
+  Loader loader({RandInt(0, 256, {rows, 1, 28, 28}).To(kUInt8), RandInt(0, 10, {rows})}, {.batch_size = batch});
+  int64_t steps = 0;
+  const auto train = [&](int epochs) {
+    for (int epoch = 0; epoch < epochs; ++epoch) {
+      for (const auto [x, y] : loader) {
+        learner.SetLrFactor(schedule(steps++));
+        learner.Fit(x, y).Item();
+      }
+    }
+  };
+
+  train(3);
+  EXPECT_GT(allocations, 0);
+  const int64_t faults = PageFaults();
+  const Growth before = {allocations, HeapBytes()};
+  train(7);
+  const Growth after = {allocations, HeapBytes()};
+  // The kernel may fault a page by itself, when it moves or merges one. A step that touched new memory would each time.
+  EXPECT_LT(PageFaults() - faults, 7 * loader.size());
+  return {after.allocations - before.allocations, after.heap_bytes - before.heap_bytes};
+}
+
+class SteadyStep : public testing::Test {
  protected:
   void SetUp() override {
 #ifndef NNC_COUNTS_ALLOCATIONS
@@ -67,40 +99,23 @@ class SteadyStep : public testing::TestWithParam<const char*> {
 #endif
   }
 };
-INSTANTIATE_TEST_SUITE_P(, SteadyStep, testing::Values("mlp", "cnn", "resnet20"), [](auto info) { return info.param; });
 
-TEST_P(SteadyStep, AllocatesNothing) {
-  const Module model = Sequential(zoo::Make(GetParam()), Dropout(0.1));
-  AdamW optimizer(model);
-  const Schedule schedule = CosineSchedule(100);
-  // Two whole batches and a smaller one.
-  Loader loader({RandInt(0, 256, {40, 1, 28, 28}).To(kUInt8), RandInt(0, 10, {40})}, {.batch_size = 16});
-  auto step = Compile([&](const Tensor& x, const Tensor& y) {
-    Tensor loss = CrossEntropy(model(x / 255), y);
-    optimizer.Backward(loss);
-    ClipGradNorm(optimizer.parameters(), 1);
-    optimizer.Step();
-    return loss;
-  });
-  int64_t steps = 0;
-  const auto train = [&](int epochs) {
-    for (int epoch = 0; epoch < epochs; ++epoch) {
-      for (const auto [x, y] : loader) {
-        optimizer.SetLrFactor(schedule(steps++));
-        step(x, y).Item();
-      }
-    }
-  };
+TEST_F(SteadyStep, OfTheZooNeverCallsMalloc) {
+  for (const char* name : {"mlp", "cnn", "resnet20"})
+    EXPECT_EQ(SteadyGrowth(zoo::Make(name), 16).allocations, 0) << name;
+}
 
-  train(3);
-  ASSERT_GT(allocations, 0);
-  const int64_t faults_before = PageFaults();
-  const int64_t allocations_before = allocations;
-  train(7);
-  EXPECT_EQ(allocations - allocations_before, 0);
-  // The kernel may fault a page by itself, when it moves or merges one. A step that touched new memory would each time.
-  EXPECT_LT(PageFaults() - faults_before, 7 * loader.size());
-  EXPECT_EQ(step.compilations(), 2);
+TEST_F(SteadyStep, WithLargeProductsNeverCallsMalloc) {
+  EXPECT_EQ(SteadyGrowth(Sequential(Flatten(), zoo::Mlp({1024, 1024, 10})), 256).allocations, 0);
+}
+
+TEST_F(SteadyStep, OfReplicasNeverCallsMalloc) { EXPECT_EQ(SteadyGrowth(zoo::Make("cnn"), 16, 2).allocations, 0); }
+
+// oneDNN, which takes grouped convolutions, builds a map of its arguments in each call. malloc has those blocks at
+// hand.
+TEST_F(SteadyStep, ThroughOneDnnGrowsNoHeap) {
+  const Module model = Sequential(Conv2d(16, 3), Conv2d(16, 3, {.groups = 4}), Flatten(), Linear(10));
+  EXPECT_EQ(SteadyGrowth(model, 16).heap_bytes, 0);
 }
 
 using SteadyCollectives = SteadyStep;

@@ -1,22 +1,7 @@
 #!/usr/bin/env bash
 # Runs the real `nnc train`: train_command_test.sh PROGRAM SAMPLE_FOLDER
-set -euo pipefail
-nnc=$(realpath "$1")
 sample=$(realpath "$2")
-cd "$(mktemp -d "${TEST_TMPDIR:-/tmp}/train.XXXXXX")"
-
-fail() {
-  echo "FAILED at line ${BASH_LINENO[-2]}: $*" >&2
-  exit 1
-}
-
-# refuses MESSAGE ARGUMENTS...: exit 2, one line that holds MESSAGE, and no training.
-refuses() {
-  local status=0
-  "$nnc" "${@:2}" >out 2>err || status=$?
-  [[ $status == 2 && $(wc -l <err) == 1 && $(<err) == *"$1"* && ! -s out && ! -e runs ]] ||
-    fail "nnc ${*:2} gave exit $status and: $(cat out err)"
-}
+source "$(dirname "$0")/commands.sh"
 
 # idx FILE FILL SIZES...: an IDX file of u8, with every element equal to the octal FILL.
 idx() {
@@ -45,12 +30,12 @@ refuses "--epochs" train --epochs 0
 refuses "--epochs" train --epochs 1.5
 refuses "--seed" train --seed -1
 refuses "--threads" train --threads 0
-refuses "--data: the path is empty" train --data ""
+refuses "--data: it is empty" train --data ""
 refuses "no device 'tpu'" train --device tpu
 refuses "mlp, cnn, resnet20" train vgg
 
 # Bad data.
-refuses "absent: No such file" train --data absent
+refuses "absent: cannot read: No such file" train --data absent
 fresh_data
 refuses "expected the folder" train --data data/train-images-idx3-ubyte
 rm data/t10k-images-idx3-ubyte
@@ -68,7 +53,7 @@ refuses "the label at index 0 is 10" train --data data
 fresh_data && head -c 100000 "$sample/train-images-idx3-ubyte.gz" >data/train-images-idx3-ubyte
 refuses "train-images-idx3-ubyte: the file is cut off" train --data data
 fresh_data 2
-refuses "cnn cannot take images of 2x2" train --data data
+refuses "cnn: model[5]: in layer 5: max_pool2d" train --data data
 
 # Bad folders.
 fresh_data && touch file
@@ -93,8 +78,10 @@ grep -q $'[\r\e]' out && fail "a progress bar was written to a file"
 "$nnc" train mlp --epochs 1 --seed 7 >out
 "$nnc" train mlp --epochs 1 --seed 7 --data "$sample" >out
 "$nnc" train mlp --epochs 1 --seed 8 >out
-cmp runs/mlp-2/model.safetensors runs/mlp-3/model.safetensors
-cmp -s runs/mlp-2/model.safetensors runs/mlp-4/model.safetensors && fail "the seed changed nothing"
+# The files' headers differ, because only the sample has names for its classes.
+weights() { tail -c 400000 "runs/mlp-$1/model.safetensors"; }
+cmp <(weights 2) <(weights 3)
+cmp -s <(weights 2) <(weights 4) && fail "the seed changed nothing"
 
 # With no arguments but --json, the CNN learns the sample.
 "$nnc" train --json >out

@@ -137,31 +137,5 @@ TEST_P(Training, ResumesFromSavedStateBitForBit) {
   EXPECT_EQ(second.Train(GetParam(), 2), unbroken);
 }
 
-TEST(Classifier, ReportsEachEpochOverAllItsExamples) {
-  // With no learning, every figure is known. The last batch of one has a larger loss than the others.
-  const Module model = Linear(2, {.bias = false});
-  model.SetTensor("weight", FromValues({0, 1}, {2, 1}));
-  const Examples examples = {FromValues({3, 3, 9}, {3, 1}), FromValues({1, 1, 0}, {3}, {kInt64})};
-  std::vector<int> epochs;
-  const EpochReport last =
-      TrainClassifier(model, examples, examples,
-                      {.epochs = 2,
-                       .batch_size = 2,
-                       .lr = 0,
-                       .normalization = {.mean = 1, .std = 2},
-                       .on_epoch = [&](const EpochReport& report) { epochs.push_back(report.epoch); }});
-  const double loss = (2 * 0.3132617 + 4.0181499) / 3;
-  EXPECT_TRUE(test::Near({last.loss, last.test_loss, last.test_accuracy}, {loss, loss, 2.0 / 3}));
-  EXPECT_THAT(epochs, testing::ElementsAre(1, 2));
-  const Normalization normalization = Normalization::Of(FromValues({0, 200}, {2}, {kUInt8}));
-  EXPECT_TRUE(test::Near({normalization.mean, normalization.std}, {100, 100}));
-}
-
-TEST(Classifier, ReportsALossThatIsNotFinite) {
-  const Examples examples = {FromValues({-1, 1}, {2, 1}), FromValues({1, 0}, {2}, {kInt64})};
-  EXPECT_THAT([&] { TrainClassifier(Sequential(Sqrt, Linear(2)), examples, examples); },
-              testing::ThrowsMessage<Diverged>(HasSubstr("the training loss became nan in epoch 1")));
-}
-
 }  // namespace
 }  // namespace nnc

@@ -1,5 +1,6 @@
 // The nnc program: parses the command line, runs one command, and turns a failure into one message and an exit code.
 
+#include <csignal>
 #include <cstdlib>
 #include <exception>
 #include <filesystem>
@@ -64,6 +65,8 @@ int Run(int argc, char** argv) {
   AddDotCommand(app);
   AddBenchCommand(app);
 
+  // So that a limit on file size is an error like a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
   // `bazel run` starts a program in a folder of its own.
   if (const char* folder = std::getenv("BUILD_WORKING_DIRECTORY")) std::filesystem::current_path(folder);
   try {

@@ -1,10 +1,13 @@
-// nnc train: trains a model of the zoo, reports each epoch, and saves the weights.
+// nnc train: trains a model of the zoo or of a configuration file, in a folder from which it can resume.
 
-#include <unistd.h>
+#include "models/train/train.h"
 
 #include <algorithm>
+#include <atomic>
+#include <bit>
+#include <csignal>
 #include <cstdint>
-#include <iostream>
+#include <filesystem>
 #include <limits>
 #include <memory>
 #include <optional>
@@ -13,152 +16,262 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "indicators/cursor_control.hpp"
-#include "indicators/progress_bar.hpp"
-#include "models/data/mnist.h"
-#include "models/io/safetensors.h"
-#include "models/train/classifier.h"
+#include "models/deploy/model_folder.h"
+#include "models/train/processes.h"
 #include "models/train/run_folder.h"
 #include "models/zoo/zoo.h"
-#include "nnc/dynamic/static_graph.h"
+#include "nnc/core/threads.h"
+#include "nnc/distributed/communicator.h"
 #include "nnc/ops/random.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/run_display.h"
+#include "tools/cli/run_settings.h"
 
 namespace nnc::cli {
 namespace {
 
+namespace fs = std::filesystem;
+
 constexpr int kMaxEpochs = 1'000'000;
+constexpr const char* kRuns = "runs";
 
 struct TrainFlags {
-  std::string model = "cnn";
-  std::optional<std::string> data;
+  RunFlags run;
   std::optional<std::string> out;
-  int epochs = 3;
-  int64_t seed = 0;
-  Device device;
+  bool resume = false;
+  double checkpoint_seconds = 60;
+  double timeout_seconds = 300;
   bool json = false;
 };
 
-// The bar for the epoch under way. It erases itself, so that the epoch's result or an error takes its line.
-class EpochBar {
- public:
-  EpochBar(const Progress& progress, int epochs)
-      : bar_(indicators::option::PrefixText(absl::StrFormat("epoch %d/%d ", progress.epoch, epochs)),
-             indicators::option::MaxProgress(progress.batches), indicators::option::ShowPercentage(true),
-             indicators::option::ShowElapsedTime(true), indicators::option::ShowRemainingTime(true)) {}
-  EpochBar(const EpochBar&) = delete;
-  EpochBar& operator=(const EpochBar&) = delete;
-  ~EpochBar() {
-    indicators::erase_line();
-    std::cout.flush();
-  }
+std::atomic<int> caught_signal = 0;
 
-  void Show(const Progress& progress) {
-    constexpr int kTextWidth = 52;
-    constexpr int kWidestBar = 40;
-    const int room = static_cast<int>(indicators::terminal_width()) - kTextWidth;
-    // A line that wraps could not be redrawn, and a full bar would end its line.
-    if (room < 1 || progress.batches_done == progress.batches) return;
-    bar_.set_option(indicators::option::BarWidth(std::min(room, kWidestBar)));
-    bar_.set_option(indicators::option::PostfixText(absl::StrFormat("loss %.4f", progress.loss)));
-    bar_.set_progress(progress.batches_done);
+// A second one ends the program at once. mpirun passes on SIGUSR1 alone without a deadline.
+void CatchStopSignals() {
+  struct sigaction action = {};
+  action.sa_handler = [](int signal) { caught_signal = signal; };
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGUSR1}) {
+    struct sigaction before = {};
+    sigaction(signal, nullptr, &before);
+    if (signal != SIGHUP || before.sa_handler != SIG_IGN) sigaction(signal, &action, nullptr);  // As under nohup.
+  }
+}
+
+// Paths that the user typed start where the run was started, and those of a configuration at its file.
+Dataset ReadData(const RunSettings& settings) {
+  const auto from_start = [&](const fs::path& path) {
+    return fs::current_path() == settings.folder ? path.string() : (settings.folder / path).string();
+  };
+  const auto from_config = [&](const std::string& path) {
+    return path.empty() ? path : from_start(fs::path(settings.config.source()).parent_path() / path);
+  };
+  DatasetOptions options = DatasetOptions::FromJson(settings.config.data());
+  if (!settings.target.empty()) options.target = settings.target;
+  options.test = from_config(options.test);
+  const std::string path = settings.data.empty() ? from_config(options.path) : from_start(settings.data);
+  return path.empty() ? SampleDataset(options) : ReadDataset(path, options);
+}
+
+// Data that comes with a test part gets three passes. Otherwise the held-out part says when to stop, and a small table
+// gets small batches and many passes, to have enough steps.
+void SettleDefaults(RunSettings& settings, const Dataset& data) {
+  const auto rows = static_cast<uint64_t>(data.train.size());
+  const bool has_own_test = !data.is_held_out && data.test.size() > 0;
+  if (!settings.batch_size) {
+    settings.batch_size =
+        has_own_test ? 128 : std::clamp<int64_t>(static_cast<int64_t>(std::bit_floor(rows / 16)), 16, 128);
+  }
+  if (!settings.epochs) settings.epochs = has_own_test ? 3 : 200;
+  if (!settings.patience) settings.patience = data.is_held_out && data.test.size() > 0 ? 20 : 0;
+}
+
+// One process's part in a run. The first alone has the folder and prints.
+class TrainCommand {
+ public:
+  TrainCommand(const TrainFlags& flags, Communicator* processes)
+      : flags_(flags), processes_(processes), display_(flags.json) {}
+
+  void Run() {
+    if (processes_ != nullptr && !flags_.run.threads) SetThreadCount(processes_->cores());
+    RunSettings settings = Settle();
+    SetThreadCount(settings.threads);
+    const Dataset data = ReadData(settings);
+    SettleDefaults(settings, data);
+    const Config config = settings.config.Supply({{"outputs", absl::StrCat(data.schema.outputs())}});
+    if (config.Inputs().size() > 1) {
+      Fail(absl::StrCat(config.source(), ": nnc train gives a model one input and adds the loss, but this one takes ",
+                        config.Inputs().size()));
+    }
+    Seed(settings.seed);
+    const Module model = config.MakeModel();
+    if (is_first() && !folder_) folder_.emplace(kRuns, RunName(flags_.run));
+
+    TrainOptions options = OptionsFor(settings);
+    options.on_start = [&](const Progress& progress) { Start(settings, data, progress); };
+    options.on_checkpoint = [&](const TensorMap& weights) {
+      SaveModelFolder(folder_->path(), config, weights, data.schema);
+    };
+    CatchStopSignals();
+    const TrainResult result = Train(model, data, options);
+    if (is_first()) Conclude(result, options);
   }
 
  private:
-  indicators::ProgressBar bar_;
+  bool is_first() const { return internal::IsFirst(processes_); }
+
+  RunSettings NewOrResumed() {
+    const RunFlags& run = flags_.run;
+    const int processes = processes_ != nullptr ? processes_->size() : 1;
+    std::optional<fs::path> folder = flags_.out;
+    if (!folder && flags_.resume) folder = RunFolder::Latest(kRuns, run.model ? RunName(run) : "");
+    const std::string stored = folder ? folder_.emplace(*folder, flags_.resume).ReadSettings() : "";
+    if (!stored.empty()) {
+      RunSettings settings = RunSettings::Parse(stored, folder_->settings_path());
+      notes_ = settings.Resume(run, processes);
+      return settings;
+    }
+    // A command that says what to train may be one that was killed before it had written anything.
+    if (flags_.resume && !run.model && !run.data && !run.epochs) {
+      Fail(absl::StrCat("there is no run to resume in ", folder.value_or(kRuns).string()));
+    }
+    RunSettings settings = RunSettings::ForNewRun(run, processes);
+    if (folder_) folder_->WriteSettings(settings.ToText());
+    return settings;
+  }
+
+  RunSettings Settle() {
+    const std::string text = internal::FromFirst(processes_, is_first() ? NewOrResumed().ToText() : "");
+    RunSettings settings = RunSettings::Parse(text, "the run's settings");
+    if (processes_ != nullptr && settings.device.kind != processes_->device().kind) {
+      Fail(absl::StrCat("this run is on ", ToString(settings.device), "; under mpirun or srun, give --device again"));
+    }
+    return settings;
+  }
+
+  TrainOptions OptionsFor(const RunSettings& settings) {
+    const Config& config = settings.config;
+    const int epochs = settings.epochs.value_or(0);
+    return {.epochs = epochs,
+            .batch_size = settings.batch_size.value_or(0),
+            .patience = settings.patience.value_or(0),
+            .schedule = [config](int64_t steps) { return config.MakeSchedule(steps); },
+            .learner = {.optimizer = [config](const Module& model) { return config.MakeOptimizer(model); },
+                        .clip_grad_norm = config.train().clip_grad_norm,
+                        .device = settings.device,
+                        .replicas = settings.replicas,
+                        .processes = processes_,
+                        .seed = static_cast<uint64_t>(settings.seed)},
+            .checkpoint = internal::FromFirst(processes_, folder_ ? folder_->checkpoint_path() : ""),
+            .checkpoint_interval = std::chrono::duration<double>(flags_.checkpoint_seconds),
+            .resume = true,
+            .should_stop = [] { return caught_signal != 0; },
+            .on_progress = [this, epochs](const Progress& progress) { display_.Show(progress, epochs); },
+            .on_epoch =
+                [this, epochs](const EpochReport& report) {
+                  folder_->Log(ToJson(report));
+                  display_.Show(report, epochs);
+                }};
+  }
+
+  // All has been checked by now, so a run that is refused leaves its folder as it was.
+  void Start(const RunSettings& settings, const Dataset& data, const Progress& progress) {
+    folder_->WriteSettings(settings.ToText());
+    folder_->CutLog(progress.epoch - 1);
+    display_.Note(absl::StrFormat("Training %s in %s, with %d examples to train on and %d to test on",
+                                  settings.config.source(), folder_->path().string(), data.train.size(),
+                                  data.test.size()));
+    for (const std::string& note : data.notes) display_.Note(note);
+    if (!flags_.resume) return;
+    if (!fs::exists(folder_->checkpoint_path())) return display_.Note("There is no checkpoint, so it starts afresh.");
+    display_.Note(
+        absl::StrFormat("Resuming after %d epochs and %d batches.", progress.epoch - 1, progress.batches_done));
+    for (const std::string& note : notes_) display_.Note(note);
+  }
+
+  void Conclude(const TrainResult& result, const TrainOptions& options) {
+    if (result.end == TrainResult::End::kStopped) {
+      display_.Note(
+          absl::StrCat("Stopped, with a checkpoint in ", folder_->path().string(), ". Add --resume to go on."));
+      return;
+    }
+    if (result.end == TrainResult::End::kNoProgress) {
+      display_.Note(absl::StrCat("Stopped early: the test loss has not fallen for ", options.patience, " epochs."));
+    }
+    if (options.patience > 0) display_.Note(absl::StrCat("Kept epoch ", result.kept.epoch, ": ", Scores(result.kept)));
+    display_.Note(absl::StrCat("Saved ", (folder_->path() / kStateFileName).string()));
+  }
+
+  const TrainFlags& flags_;
+  Communicator* processes_;
+  RunDisplay display_;
+  std::optional<RunFolder> folder_;
+  std::vector<std::string> notes_;
 };
 
-std::string ToJson(const EpochReport& report) {
-  return absl::StrFormat(R"({"epoch": %d, "loss": %.6g, "test_loss": %.6g, "test_accuracy": %.6g, "seconds": %.3f})",
-                         report.epoch, report.loss, report.test_loss, report.test_accuracy, report.seconds);
-}
-
-std::string ToText(const EpochReport& report, int epochs) {
-  return absl::StrFormat("epoch %d/%d  loss %.4f  test accuracy %.2f%%  %.1f s", report.epoch, epochs, report.loss,
-                         100 * report.test_accuracy, report.seconds);
-}
-
-void PrintLine(const std::string& line) { std::cout << line << '\n' << std::flush; }
-
-// Infers the shapes on the way through a model, and computes nothing.
-void CheckImagesFit(const std::string& model_name, const Tensor& images) {
-  const Module model = zoo::Make(model_name);
+void TrainInEveryProcess(const TrainFlags& flags) {
+  std::optional<Communicator> processes =
+      ConnectProcesses(flags.run.device.value_or(Device::Cpu()).kind,
+                       {.timeout = std::chrono::milliseconds(static_cast<int64_t>(1000 * flags.timeout_seconds))});
   try {
-    GraphBuilder builder;
-    model(builder.Input("images", {2, images.size(1), images.size(2), images.size(3)}));
-  } catch (const Error& error) {
-    Fail(absl::StrCat(model_name, " cannot take images of ", images.size(2), "x", images.size(3), ": ",
-                      error.cause().substr(0, error.cause().find('\n'))));
+    TrainCommand(flags, processes ? &*processes : nullptr).Run();
+  } catch (...) {
+    if (processes) processes->Abort(std::current_exception());
+    throw;
   }
-}
-
-void Train(const TrainFlags& flags) {
-  const Module model = zoo::Make(flags.model);
-  const Mnist data = flags.data ? ReadMnist(*flags.data) : FashionMnistSample();
-  CheckImagesFit(flags.model, data.train.x);
-  Seed(flags.seed);
-  RunFolder folder = flags.out ? RunFolder::At(*flags.out) : RunFolder::New("runs", flags.model);
-  // With --json, standard output holds nothing else.
-  std::ostream& notes = flags.json ? std::cerr : std::cout;
-
-  std::optional<EpochBar> bar;
-  TrainOptions options = {.epochs = flags.epochs,
-                          .seed = static_cast<uint64_t>(flags.seed),
-                          .device = flags.device,
-                          .normalization = Normalization::Of(data.train.x)};
-  if (!flags.json) {
-    PrintLine(
-        absl::StrFormat("Training %s on %s", flags.model, flags.data.value_or("the built-in Fashion-MNIST sample")));
-    PrintLine(absl::StrFormat("%d images to train on, %d to test on", data.train.size(), data.test.size()));
-  }
-  if (!flags.json && isatty(STDOUT_FILENO) != 0) {
-    options.on_progress = [&](const Progress& progress) {
-      if (!bar) bar.emplace(progress, flags.epochs);
-      bar->Show(progress);
-    };
-  }
-  options.on_epoch = [&](const EpochReport& report) {
-    bar.reset();
-    folder.Log(ToJson(report));
-    PrintLine(flags.json ? ToJson(report) : ToText(report, flags.epochs));
-  };
-  try {
-    TrainClassifier(model, data.train, data.test, options);
-  } catch (const Diverged& error) {
-    throw Diverged(absl::StrCat(error.what(), ", so no weights were saved"));
-  }
-
-  Save(model.State(), folder.weights_path(),
-       {{"model", flags.model},
-        {"input_mean", absl::StrFormat("%.9g", options.normalization.mean)},
-        {"input_std", absl::StrFormat("%.9g", options.normalization.std)}});
-  notes << "Saved " << folder.weights_path().string() << '\n';
 }
 
 }  // namespace
 
 void AddTrainCommand(CLI::App& app) {
   const auto flags = std::make_shared<TrainFlags>();
+  const auto device = std::make_shared<Device>();
+  RunFlags& run = flags->run;
   const auto add_name = [](std::string* names, const zoo::Entry& entry) { names->append(entry.name); };
-  const auto not_empty = [](const std::string& path) { return path.empty() ? "the path is empty" : ""; };
-  CLI::App& command = *app.add_subcommand("train", "Train an image classifier and save its weights");
-  command.add_option("model", flags->model, absl::StrJoin(zoo::Entries(), ", ", add_name))->capture_default_str();
-  command.add_option("--data", flags->data, "A folder of MNIST-style IDX files; by default, a Fashion-MNIST sample")
-      ->type_name("DIR")
+  const auto not_empty = [](const std::string& text) { return text.empty() ? "it is empty" : ""; };
+  CLI::App& command = *app.add_subcommand("train", "Train a model, with checkpoints");
+  command.add_option("model", run.model, absl::StrJoin(zoo::Entries(), ", ", add_name) + ", or a configuration file")
+      ->default_str("cnn");
+  command.add_option("--data", run.data, "A CSV or npy file, or a folder of images or IDX files; by default, a sample")
+      ->type_name("PATH")
       ->check(not_empty);
-  command.add_option("--epochs", flags->epochs, "Passes over the training images")
-      ->transform(WholeNumber(1, kMaxEpochs))
-      ->capture_default_str();
+  command.add_option("--target", run.target, "The column to predict; by default, the last")
+      ->type_name("NAME")
+      ->check(not_empty);
+  command.add_option("--arg", run.args, "Sets one of the configuration's arguments")
+      ->type_name("K=V")
+      ->allow_extra_args(false);
+  command.add_option("--epochs", run.epochs, "Passes over the data, at most")->transform(WholeNumber(1, kMaxEpochs));
+  command.add_option("--batch-size", run.batch_size, "Examples in a step, over all replicas")
+      ->transform(WholeNumber(1, std::numeric_limits<int>::max()));
+  command.add_option("--patience", run.patience, "Stops after so many epochs without a lower test loss; 0 for never")
+      ->transform(WholeNumber(0, kMaxEpochs));
+  command.add_option("--seed", run.seed, "Settles the initial weights, the order of the examples and random draws")
+      ->transform(WholeNumber(0, std::numeric_limits<int64_t>::max()))
+      ->default_str("0");
   command.add_option("--out", flags->out, "The run's folder; by default, a new one under runs/")
       ->type_name("DIR")
       ->check(not_empty);
-  command.add_option("--seed", flags->seed, "Settles the initial weights and the order of the images")
-      ->transform(WholeNumber(0, std::numeric_limits<int64_t>::max()))
+  command.add_flag("--resume", flags->resume, "Go on with the run in that folder, or the latest under runs/");
+  command.add_option("--checkpoint-seconds", flags->checkpoint_seconds, "The longest time between checkpoints")
+      ->transform(WholeNumber(0, std::numeric_limits<int>::max()))
       ->capture_default_str();
-  AddDeviceOption(command, flags->device);
+  AddDeviceOption(command, *device);
   AddThreadsOption(command);
+  command.add_option("--replicas", run.replicas, "Copies of the model that share each batch: CPU threads, or GPUs")
+      ->transform(WholeNumber(1, kMaxThreads))
+      ->default_str("1");
+  command.add_option("--timeout", flags->timeout_seconds, "Under mpirun or srun, the seconds to wait for a rank")
+      ->transform(WholeNumber(1, std::numeric_limits<int>::max()))
+      ->capture_default_str();
   command.add_flag("--json", flags->json, "Print a line of JSON for each epoch");
-  command.callback([flags] { Train(*flags); });
+  command.callback([flags, device, &command] {
+    if (command.count("--device") > 0) flags->run.device = *device;
+    if (command.count("--threads") > 0) flags->run.threads = ThreadCount();
+    TrainInEveryProcess(*flags);
+    // So that a shell's loop ends too.
+    if (caught_signal != 0) std::raise(caught_signal);
+  });
 }
 
 }  // namespace nnc::cli

@@ -1,0 +1,325 @@
+#include "models/train/learner.h"
+
+#include <future>
+#include <ostream>
+
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "models/layers/containers.h"
+#include "models/layers/layers.h"
+#include "models/layers/parameter_tools.h"
+#include "models/optim/gradients.h"
+#include "models/optim/sgd.h"
+#include "nnc/cuda/devices.h"
+#include "nnc/distributed/stream.h"
+#include "nnc/ops/ops.h"
+#include "tests/support/compare.h"
+#include "tests/support/every_mode.h"
+#include "viz/dot/dot.h"
+
+namespace nnc {
+namespace {
+
+using test::Agree;
+using test::ErrorOf;
+using test::Near;
+using testing::HasSubstr;
+
+constexpr double kEndWeight = 4.938271;
+constexpr double kEndLoss = 0.0152416;
+
+struct Placement {
+  friend std::ostream& operator<<(std::ostream& stream, const Placement& p) {
+    return stream << (p.device.is_host() ? "cpu_" + std::to_string(p.replicas) : "cuda") << (p.compile ? "" : "_eager");
+  }
+
+  Device device;
+  int replicas = 0;  // On GPUs, one for each.
+  bool compile = true;
+};
+
+auto MakeSgd(SgdOptions options) {
+  return [options](const Module& model) { return std::make_unique<Sgd>(model, options); };
+}
+
+class OnReplicas : public testing::TestWithParam<Placement> {
+ protected:
+  void SetUp() override {
+    if (const auto why = test::WhyUnavailable(GetParam().device)) GTEST_SKIP() << *why;
+  }
+
+  static int replicas() { return GetParam().device.is_host() ? GetParam().replicas : cuda::DeviceCount(); }
+
+  static LearnerOptions Placed(LearnerOptions options) {
+    options.device = GetParam().device;
+    options.replicas = replicas();
+    options.compile = GetParam().compile;
+    return options;
+  }
+
+  // (w * a - t)^2, with w = 1.
+  static Learner Squared(std::optional<int> count = {}) {
+    const Symbol a = Input();
+    const Symbol t = Input();
+    const Symbol miss =
+        Connect([](const Tensor& x, const Tensor& y) { return x - y; }, {Linear(1, {.bias = false})(a), t});
+    const Symbol square = Connect([](const Tensor& x, const Tensor& y) { return x * y; }, {miss, miss});
+    LearnerOptions options = Placed({.optimizer = MakeSgd({.lr = 0.1, .weight_decay = 0.1})});
+    options.replicas = count.value_or(options.replicas);
+    Learner learner(FunctionalModel({a, t}, {square}), {{1}, {1}}, options);
+    Fill(learner, 1);
+    return learner;
+  }
+
+  static void Fill(Learner& learner, double value) {
+    learner.Edit(
+        [&](const Module& model) { MapParameters(model, [&](const Tensor& p) { return ZerosLike(p) + value; }); });
+  }
+  static void Give(Learner& learner, const Learner& source) {
+    learner.Edit([&](const Module& model) { CopyParameters(model, source.model()); });
+  }
+  static void Blend(Learner& learner, const Learner& source) {
+    const auto blend = [](const Tensor& own, const Tensor& other) { return 0.6 * own + 0.4 * other; };
+    learner.Edit([&](const Module& model) { ZipMapParameters(model, source.model(), blend); });
+  }
+
+  static Shares Everywhere() { return Shares(replicas(), {{FromValues({2}), FromValues({10})}}); }
+
+  static void ExpectOutputs(const std::vector<TensorList>& outputs, double want) {
+    ASSERT_EQ(outputs.size(), replicas());
+    for (const TensorList& output : outputs) EXPECT_TRUE(Near(output.at(0), {want}));
+  }
+  static void ExpectGives(Learner& learner, double want) { ExpectOutputs(learner.Evaluate(Everywhere()), want); }
+  static void ExpectWeight(const Learner& learner, double want) {
+    for (int i = 0; i < std::ssize(learner.devices()); ++i)
+      EXPECT_TRUE(Near(learner.model(i).Parameters().at(0), {want}));
+  }
+
+  static Learner TrainedA() {
+    Learner a = Squared();
+    EXPECT_EQ(a.outputs().at(0).shape, Dims{1});
+    const std::vector<double> first_losses = {64, 2.6244, 0.166301};
+    for (size_t round = 0; round < 10; ++round) {
+      const std::vector<TensorList> outputs = a.Evaluate(Everywhere());
+      if (round < first_losses.size()) ExpectOutputs(outputs, first_losses[round]);
+      a.Backward();
+      a.ApplyGradients();
+    }
+    ExpectWeight(a, kEndWeight);
+    ExpectGives(a, kEndLoss);
+    return a;
+  }
+
+  static Learner BFrom(const Learner& a) {
+    Learner b = Squared();
+    Give(b, a);
+    ExpectGives(b, kEndLoss);
+    return b;
+  }
+
+  static void ExpectCopyWorks(const Learner& a) {
+    Learner copy = a.Clone();
+    Fill(copy, 0);
+    ExpectWeight(a, kEndWeight);
+    Give(copy, a);
+    ExpectGives(copy, kEndLoss);
+  }
+
+  static Module SmallNetwork() {
+    Seed(3);
+    return Sequential(Linear(9), Tanh, LayerNorm(), Linear(4));
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(, OnReplicas,
+                         testing::Values(Placement{Device::Cpu(), 1}, Placement{Device::Cpu(), 2},
+                                         Placement{Device::Cpu(), 4}, Placement{Device::Cpu(), 2, false},
+                                         Placement{Device::Cuda()}),
+                         testing::PrintToStringParamName());
+
+TEST_P(OnReplicas, M01_TrainsMapsAndCopies) {
+  Learner a = TrainedA();
+  Learner b = BFrom(a);
+  Fill(b, 0);
+  ExpectGives(b, 100);
+  ExpectGives(a, kEndLoss);
+  ExpectCopyWorks(a);
+  const Tensor one = Ones({1}, {.device = GetParam().device});
+  EXPECT_THAT(ToDot(a.model(), {one, one}),
+              testing::AllOf(HasSubstr("digraph"), HasSubstr("matmul"), HasSubstr("sub"), HasSubstr("mul")));
+
+  if (!GetParam().device.is_host() && replicas() < 2) GTEST_SKIP() << "the round with unequal data needs two GPUs";
+  Learner pair = Squared(2);
+  pair.Evaluate({Share{{FromValues({2}), FromValues({10})}}, Share{{FromValues({1}), FromValues({10})}}});
+  pair.Backward();
+  for (const int i : {0, 1}) EXPECT_TRUE(Near(pair.model(i).Parameters()[0].grad(), {-25}));
+  pair.ApplyGradients();
+  ExpectWeight(pair, 3.49);
+  EXPECT_FALSE(pair.model(0).Parameters()[0].SharesVariableWith(pair.model(1).Parameters()[0]));
+}
+
+TEST_P(OnReplicas, M02_MapFollowsTheStream) {
+  Learner a = TrainedA();
+  Learner b = BFrom(a);
+  Stream stream({.device = GetParam().device});
+  // Neither call can have run before both are queued.
+  std::promise<void> queued;
+  stream.Post([&] { queued.get_future().wait(); });
+  stream.Post([&] { Fill(b, 0); });
+  auto outputs = stream.Enqueue([&] { return b.Evaluate(Everywhere()); });
+  ExpectWeight(b, kEndWeight);
+  queued.set_value();
+  stream.Wait();
+  ExpectOutputs(outputs.get(), 100);
+  ExpectGives(a, kEndLoss);
+  ExpectCopyWorks(a);
+}
+
+TEST_P(OnReplicas, M03_ZipMaps) {
+  const Learner a = TrainedA();
+  Learner b = BFrom(a);
+  Fill(b, 1);
+  ExpectGives(b, 64);
+  Blend(b, a);
+  ExpectWeight(b, 2.575309);
+  ExpectGives(b, 23.51651);
+  ExpectWeight(a, kEndWeight);
+}
+
+TEST_P(OnReplicas, M04_ZipMapFollowsTheStream) {
+  const Learner a = TrainedA();
+  Learner b = BFrom(a);
+  Fill(b, 1);
+  ExpectGives(b, 64);
+  Stream stream({.device = GetParam().device});
+  stream.Post([&] { Blend(b, a); });
+  auto outputs = stream.Enqueue([&] { return b.Evaluate(Everywhere()); });
+  stream.Wait();
+  ExpectOutputs(outputs.get(), 23.51651);
+  ExpectWeight(b, 2.575309);
+  ExpectWeight(a, kEndWeight);
+}
+
+TEST_P(OnReplicas, F26_ATiedWeightIsReducedAndSteppedOnce) {
+  const Module model = Sequential(Linear(1, {.bias = false}), Linear(1, {.bias = false}));
+  Tie(model, "1.weight", model, "0.weight");
+  Learner learner(model, {{1, 1}}, Placed({.optimizer = MakeSgd({.lr = 0.1})}));
+  Fill(learner, 3);
+  // Their mean is 2: for two replicas, 1 and 3.
+  Shares shares;
+  for (int i = 0; i < replicas(); ++i) shares.push_back({{FromValues({2 * i + 3 - replicas()}, {1, 1})}});
+  learner.Evaluate(shares);
+  learner.Backward();
+  for (int i = 0; i < replicas(); ++i) {
+    const TensorList parameters = learner.model(i).Parameters();
+    ASSERT_EQ(parameters.size(), 1);
+    EXPECT_TRUE(Near(parameters[0].grad(), {12}));
+    EXPECT_TRUE(Near(GradNorm(parameters), {12}));
+  }
+  learner.ApplyGradients();
+  ExpectWeight(learner, 1.8);
+  for (int i = 0; i < replicas(); ++i) {
+    EXPECT_TRUE(learner.model(i).tensor("0.weight").SharesVariableWith(learner.model(i).tensor("1.weight")));
+  }
+}
+
+TEST_P(OnReplicas, F31_UnevenAndEmptySharesGiveOneDevicesMean) {
+  const Module model = Sequential(Linear(1, {.bias = false}), [](const Tensor& y) { return Mean(y); });
+  for (const auto& [x, want] : {std::pair(FromValues({1, 2, 3, 4, 10}, {5, 1}), 4), {FromValues({10}, {1, 1}), 10}}) {
+    Learner learner(model.Clone(), {x}, Placed({.optimizer = MakeSgd({.lr = 1})}));
+    Fill(learner, 1);
+    const Shares shares = learner.Split({{x}});
+    if (replicas() == 2) {
+      EXPECT_EQ(shares[1].inputs[0].size(0), x.size(0) == 5 ? 2 : 0);
+    }
+    learner.Evaluate(shares);
+    EXPECT_TRUE(Near(learner.Backward(), {1.0 * want}));
+    for (int i = 0; i < replicas(); ++i) EXPECT_TRUE(Near(learner.model(i).Parameters()[0].grad(), {1.0 * want}));
+    learner.Edit([](const Module& own) { own.Parameters()[0].ClearGrad(); });
+    EXPECT_TRUE(Near(learner.Fit(shares), {1.0 * want}));
+    ExpectWeight(learner, 1 - want);
+  }
+}
+
+TEST_P(OnReplicas, AReplicaWithoutRowsAddsNoNan) {
+  const Module model = Sequential(Log, Linear(1, {.bias = false}), [](const Tensor& y) { return Mean(y); });
+  Learner learner(model, {{1, 1}}, Placed({.optimizer = MakeSgd({.lr = 1})}));
+  Fill(learner, 1);
+  EXPECT_TRUE(Near(learner.Fit(FromValues({19}, {1, 1}), {}), {2.944439}));
+  ExpectWeight(learner, -1.944439);
+}
+
+TEST_P(OnReplicas, TrainAsOneDeviceDoesAndStayEqual) {
+  const LearnerOptions options = {.loss = CrossEntropyLoss(),
+                                  .optimizer = MakeSgd({.lr = 0.3, .momentum = 0.9, .weight_decay = 0.01}),
+                                  .clip_grad_norm = 0.5};
+  Learner one(SmallNetwork(), {{2, 5}}, options);
+  Learner many(one.model().Clone(), {{2, 5}}, Placed(options));
+  for (const int64_t rows : {16, 13, 3, 16, 1, 9, 2}) {
+    const Tensor x = Randn({rows, 5});
+    const Tensor y = RandInt(0, 4, {rows});
+    if (rows > 10) y.Narrow(0, 1, 8).Fill(-100);  // Ignored: all the labels of some replicas, and some of others'.
+    if (rows % 2 == 0) {
+      EXPECT_TRUE(Agree(many.Fit(x, y).To(Device::Cpu()), one.Fit(x, y)));
+      continue;
+    }
+    // These add to the gradients of the next Fit.
+    for (Learner* learner : {&one, &many}) {
+      learner->Evaluate(learner->Split({{x}, y}));
+      learner->Backward();
+    }
+  }
+  for (const auto& [name, want] : one.model().State()) {
+    const Tensor first = many.model().tensor(name).To(Device::Cpu());
+    EXPECT_TRUE(Agree(first, want)) << name;
+    for (int i = 1; i < replicas(); ++i) EXPECT_TRUE(Agree(many.model(i).tensor(name).To(Device::Cpu()), first, 0));
+  }
+}
+
+TEST_P(OnReplicas, ABadLabelOnOneReplicaChangesNoneAndTrainingGoesOn) {
+  Learner learner(SmallNetwork(), {{2, 5}}, Placed({.loss = CrossEntropyLoss()}));
+  Learner untroubled = learner.Clone();
+  const Tensor x = Randn({8, 5});
+  const OnDevice waits_for(GetParam().device);
+  EXPECT_THAT(ErrorOf([&] { learner.Fit(x, FromValues({0, 1, 2, 3, 0, 1, 2, 77}, {8}, {kInt64})); }), HasSubstr("77"));
+  const Tensor y = FromValues({0, 1, 2, 3, 0, 1, 2, 3}, {8}, {kInt64});
+  learner.Fit(x, y);
+  untroubled.Fit(x, y);
+  for (int i = 0; i < replicas(); ++i) {
+    for (const auto& [name, want] : untroubled.model(i).State())
+      EXPECT_TRUE(Agree(learner.model(i).tensor(name), want, 0));
+  }
+}
+
+TEST(Learner, ReplicasDrawTheirOwnMasksAndInferWithTheFirstOnesStatistics) {
+  Learner learner(Sequential(BatchNorm1d(), Dropout()), {{2, 64}}, {.replicas = 2});
+  const Tensor x = Randn({4, 64});
+  const NoGrad no_grad;
+  const std::vector<TensorList> dropped = learner.Evaluate({Share{{x}}, Share{{x + 5}}});
+  EXPECT_NE((dropped[0][0] == 0).ToVector<uint8_t>(), (dropped[1][0] == 0).ToVector<uint8_t>());
+  learner.model().Eval();
+  const std::vector<TensorList> inferred = learner.Evaluate({Share{{x}}, Share{{x}}});
+  EXPECT_TRUE(Agree(inferred[1][0], inferred[0][0], 0));
+}
+
+TEST(Learner, NamesWhatIsWrong) {
+  const Tensor x = Ones({4, 3});
+  EXPECT_THAT(ErrorOf([&] { Learner(Linear(1), {x}, {.replicas = 0}); }), HasSubstr("1 to 256 replicas, not 0"));
+  Learner learner(Linear(2), {x}, {.loss = MseLoss(), .replicas = 2});
+  EXPECT_THAT(ErrorOf([&] { learner.Backward(); }), HasSubstr("needs an Evaluate"));
+  EXPECT_THAT(ErrorOf([&] { learner.Fit(x, {}); }), HasSubstr("needs a target"));
+  EXPECT_THAT(ErrorOf([&] { learner.Fit(x, Ones({3, 2})); }), HasSubstr("cannot share out [3, 2] in a batch of 4"));
+  EXPECT_THAT(ErrorOf([&] { learner.Fit({Share{{x}, x}}); }), HasSubstr("2 replicas, but 1 shares"));
+  EXPECT_THAT(ErrorOf([&] { learner.Fit(Ones({0, 3}), Ones({0, 2})); }), HasSubstr("no rows"));
+
+  learner.Fit(x, Ones({4, 2}));
+  TensorMap state = learner.State();
+  const std::vector<float> weight = learner.model().weight().ToVector();
+  state["model.weight"] = Zeros({2, 3});
+  state.erase("optimizer.bias.step");
+  EXPECT_THAT(ErrorOf([&] { learner.LoadState(state); }), HasSubstr("bias.step"));
+  EXPECT_EQ(learner.model().weight().ToVector(), weight);
+}
+
+}  // namespace
+}  // namespace nnc
