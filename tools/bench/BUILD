@@ -55,12 +55,17 @@ nnc_library(
 
 nnc_library(
     name = "trials",
-    srcs = ["deployment_trials.cc"],
+    srcs = [
+        "deployment_trials.cc",
+        "replica_trials.cc",
+    ],
     hdrs = ["trials.h"],
     deps = [
         ":bench",
+        ":workloads",
         "//models/deploy",
         "//models/io",
+        "//models/train",
         "//models/zoo",
         "//nnc/core",
         "//nnc/ops",

@@ -11,10 +11,13 @@ namespace nnc::bench {
 
 // Loading a checkpoint, and inference on one sample.
 std::vector<Trial> DeploymentTrials();
+// Training steps on two replicas, against one.
+std::vector<Trial> ReplicaTrials();
 
 inline std::vector<Trial> AllTrials() {
   std::vector<Trial> all;
-  for (const std::vector<Trial>& trials : {DeploymentTrials()}) all.insert(all.end(), trials.begin(), trials.end());
+  for (const std::vector<Trial>& trials : {DeploymentTrials(), ReplicaTrials()})
+    all.insert(all.end(), trials.begin(), trials.end());
   return all;
 }
 

@@ -18,21 +18,6 @@ namespace {
 
 constexpr int64_t kClasses = 10;
 
-struct Workload {
-  std::string_view name;
-  Module (*make)();
-  Dims input;
-};
-
-std::vector<Workload> Workloads() {
-  return {
-      {"mlp-small", [] { return zoo::Mlp({128, kClasses}); }, {64, 784}},
-      {"mlp-wide", [] { return zoo::Mlp({2048, 2048, kClasses}); }, {256, 1024}},
-      {"cnn", zoo::Cnn, {128, 1, 28, 28}},
-      {"resnet20", zoo::ResNet20, {64, 3, 32, 32}},
-  };
-}
-
 Workload Find(const std::string& name) {
   for (const Workload& workload : Workloads()) {
     if (workload.name == name) return workload;
@@ -81,6 +66,15 @@ class Training {
 };
 
 }  // namespace
+
+std::vector<Workload> Workloads() {
+  return {
+      {"mlp-small", [] { return zoo::Mlp({128, kClasses}); }, {64, 784}},
+      {"mlp-wide", [] { return zoo::Mlp({2048, 2048, kClasses}); }, {256, 1024}},
+      {"cnn", zoo::Cnn, {128, 1, 28, 28}},
+      {"resnet20", zoo::ResNet20, {64, 3, 32, 32}},
+  };
+}
 
 std::vector<std::string> WorkloadNames() {
   std::vector<std::string> names;

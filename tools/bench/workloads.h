@@ -5,14 +5,23 @@
 
 #include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "models/layers/module.h"
 #include "nnc/core/layout.h"
 #include "nnc/dynamic/compile.h"
 #include "tools/bench/measurement.h"
 
 namespace nnc::bench {
 
+struct Workload {
+  std::string_view name;
+  Module (*make)();
+  Dims input;
+};
+
+std::vector<Workload> Workloads();
 std::vector<std::string> WorkloadNames();
 
 Measurement MeasureWorkload(const std::string& name, const Settings& settings);
