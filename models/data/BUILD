@@ -118,3 +118,32 @@ nnc_test(
         "@libraries//:zlib",
     ],
 )
+
+nnc_test(
+    name = "frame_test",
+    deps = [
+        ":data",
+        "//tests/support",
+        "//tests/support:fuzz",
+    ],
+)
+
+nnc_test(
+    name = "files_test",
+    deps = [
+        ":data",
+        "//tests/support",
+        "//tests/support:fuzz",
+        "@libraries//:jpeg",
+        "@libraries//:zlib",
+    ],
+)
+
+nnc_test(
+    name = "table_test",
+    deps = [
+        ":data",
+        "//tests/support",
+        "//tests/support:fuzz",
+    ],
+)

@@ -81,6 +81,8 @@ class Csv::Scanner {
         scanner.Run(kSampleRecords);
       } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the records before the fault are evidence enough.
       }
+      if (delimiter == ';' && start.find(quote) == std::string_view::npos && HasOnlyDecimalCommas(sample))
+        return {';', 0};
       const double score = Score(sample);
       if (score <= best_score) continue;
       best_score = score;
@@ -90,6 +92,15 @@ class Csv::Scanner {
   }
 
  private:
+  // One named column of numbers such as 1,5, which is not a title above two columns.
+  static bool HasOnlyDecimalCommas(const Csv& sample) {
+    const auto fits = [&](const Record& record) {
+      return record.count == 1 && IsWord(sample.Text(record, 0)) == (&record == sample.records_.data());
+    };
+    return absl::StrContains(sample.text_, ',') && sample.rows() > 1 && std::ranges::all_of(sample.records_, fits) &&
+           !absl::StrContains(sample.Text(sample.records_[0], 0), ',');
+  }
+
   // The right delimiter gives rows of one length, and leaves numbers whole.
   static double Score(const Csv& sample) {
     std::map<uint32_t, int64_t> rows_of_length;
@@ -269,6 +280,19 @@ class Csv::Outline {
     return Extent(record) <= places_.size();
   }
 
+  // pandas calls columns 0, 1, 2 and so on, but a short row of counts may read the same.
+  bool ArePositionsNames(const Record& record) const {
+    constexpr uint32_t kTooLongForChance = 8;
+    const auto has_fraction = [&](const Record& other) {
+      return std::ranges::any_of(FilledPlaces(other), [&](uint32_t place) {
+        return std::abs(std::fmod(ReadCellNumber(csv_.Text(other, place)).value(), 1)) > 0;
+      });
+    };
+    if (record.count >= kTooLongForChance || std::ranges::any_of(body_, has_fraction)) return true;
+    if (!options_.known_names.empty()) return false;
+    FailAt(record.line, R"(this may be a header or data; name the columns, or set "header" to true or false)");
+  }
+
   bool LooksLikeHeader(const Record& record) const {
     std::vector<double> numbers;
     int64_t above_numbers = 0;
@@ -292,7 +316,7 @@ class Csv::Outline {
     if (numbers.size() < 2 || !ordered) return false;
     size_t position = 0;
     while (position < numbers.size() && numbers[position] == static_cast<double>(position)) ++position;
-    if (position == numbers.size() && position >= 3) return true;
+    if (position == numbers.size() && position >= 3) return ArePositionsNames(record);
     return std::ranges::any_of(above_text, [&](uint32_t place) { return HoldsCategories(place); }) &&
            std::ranges::none_of(above_text, recurs);
   }

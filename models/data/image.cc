@@ -226,6 +226,9 @@ Bitmap ReadJpeg(std::string_view file, int64_t min_side, bool wants_pixels) {
   const int space = tj3Get(jpeg, TJPARAM_COLORSPACE);
   const TJPF format = space == TJCS_GRAY ? TJPF_GRAY : space == TJCS_CMYK || space == TJCS_YCCK ? TJPF_CMYK : TJPF_RGB;
   bitmap.channels = format == TJPF_GRAY ? 1 : 3;
+  // A Huffman code takes at least a bit for each block of 8x8 pixels.
+  const bool is_too_short = bitmap.height * bitmap.width / 64 > 8 * std::ssize(file);
+  if (is_too_short && tj3Get(jpeg, TJPARAM_ARITHMETIC) == 0) Fail(kCutOff);
   if (!wants_pixels) return bitmap;
 
   tjscalingfactor factor = {1, 1};

@@ -82,11 +82,16 @@ Table::Table(Csv csv, char decimal, char usual_decimal)
   for (const Facts& column : facts) {
     if (column.numbers > column.words && column.mark() != 0) shown.insert(column.mark());
   }
-  const bool has_commas = csv_->delimiter() == ',';
+  // Semicolons come with decimal commas, where a point parts thousands. Elsewhere 1.234 is usually what it seems.
+  const bool has_semicolons = csv_->delimiter() == ';';
+  const bool has_commas = csv_->delimiter() == ',' && columns() > 1;
+  const bool doubts_points = has_semicolons || usual_decimal == ',';
+  if (!has_semicolons) usual_decimal = has_commas ? '.' : 0;
   if (shown.size() == 1) usual_decimal = *shown.begin();
-  if (shown.size() != 1 && has_commas) usual_decimal = '.';
   if (decimal != 0 || !has_commas) decimal_ = decimal != 0 ? decimal : usual_decimal;
-  for (int column = 0; column < columns(); ++column) SettleDecimal(column, facts[column], decimal, usual_decimal);
+  for (int column = 0; column < columns(); ++column) {
+    SettleDecimal(column, facts[column], decimal, usual_decimal, doubts_points);
+  }
 }
 
 void Table::ReadNumbers(std::vector<Facts>& facts) {
@@ -108,7 +113,7 @@ void Table::ReadNumbers(std::vector<Facts>& facts) {
   }
 }
 
-void Table::SettleDecimal(int column, const Facts& facts, char named, char usual) {
+void Table::SettleDecimal(int column, const Facts& facts, char named, char usual, bool doubts_points) {
   Content& content = contents_[column] = {facts.numbers, facts.words};
   const auto fault = [&](Facts::Sort sort, std::string_view cause) {
     if (!facts.has(sort) || content.fault_row >= 0) return;
@@ -123,9 +128,8 @@ void Table::SettleDecimal(int column, const Facts& facts, char named, char usual
   }
   if (mark == 0) mark = usual;
   if (mark == 0 && facts.has(Facts::kEitherMark)) {
-    // Semicolons come with decimal commas, where a point parts thousands. Elsewhere 1.234 is what it seems.
     const bool has_comma = csv_->cell(facts.firsts[Facts::kEitherMark], column).find(',') != std::string_view::npos;
-    if (has_comma || csv_->delimiter() == ';') {
+    if (has_comma || doubts_points) {
       fault(Facts::kEitherMark, R"( may have decimals or thousands; set "decimal" to "." or ",", or write it plainly)");
     }
   }

@@ -16,7 +16,7 @@ namespace nnc::data {
 
 class Table {
  public:
-  // `decimal` is the mark if the user has named it. `usual_decimal` settles what the file leaves open.
+  // `decimal` is the mark if the user has named it. `usual_decimal` is that of the training file.
   explicit Table(Csv csv, char decimal = 0, char usual_decimal = 0);
   // Of matrices side by side. A list counts as one column.
   Table(const std::vector<Tensor>& parts, std::string source);
@@ -49,6 +49,7 @@ class Table {
     Labels(const Table& table, int column);
     // Valid until the next call.
     std::string_view operator[](int64_t row);
+    std::string_view AsWritten(int64_t row) { return table_.csv_ ? table_.text(row, column_) : (*this)[row]; }
 
    private:
     const Table& table_;
@@ -65,7 +66,7 @@ class Table {
   struct Facts;
 
   void ReadNumbers(std::vector<Facts>& facts);
-  void SettleDecimal(int column, const Facts& facts, char named, char usual);
+  void SettleDecimal(int column, const Facts& facts, char named, char usual, bool doubts_points);
 
   struct Content {
     int64_t numbers = 0;

@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "models/data/cell_number.h"
 #include "models/data/host.h"
 #include "models/data/sources.h"
@@ -41,6 +42,11 @@ class Vocabulary {
     return entry != folded_.end() ? entry->second : -1;
   }
 
+  int64_t Find(Table::Labels& labels, int64_t row) const {
+    const auto entry = exact_.find(labels.AsWritten(row));
+    return entry != exact_.end() ? entry->second : Find(labels[row]);
+  }
+
  private:
   static std::string Fold(std::string_view name) {
     const double number = ReadCellNumber(name).with_point;
@@ -57,6 +63,19 @@ Tally CountLabels(const Table& table, int column, const Rows& rows, int64_t most
   Tally tally;
   for (size_t i = 0; i < rows.size() && std::ssize(tally) <= most; ++i) ++tally[labels[rows[i]]];
   return tally;
+}
+
+// Such names stay apart, since only the user knows whether they mean the same.
+void NoteLookalikes(const std::vector<std::string>& names, Notes& notes) {
+  absl::flat_hash_map<std::string, std::string_view> first_of;
+  for (const std::string& name : names) {
+    std::string key = absl::AsciiStrToLower(absl::StripSuffix(name, "."));
+    std::erase(key, ' ');
+    if (const auto [first, is_new] = first_of.emplace(key, name); !is_new) {
+      return notes.push_back(
+          absl::StrCat("Check ", Quoted(first->second), " and ", Quoted(name), ": they count as different."));
+    }
+  }
 }
 
 bool HoldsWholeNumbers(const Table& table, int column) {
@@ -149,7 +168,7 @@ Tensor EncodeInputs(Table& table, const std::vector<int>& columns, const Schema:
     }
     const Vocabulary vocabulary(column.categories);
     Table::Labels labels(table, columns[i]);
-    for (int64_t row = 0; row < table.rows(); ++row) codes[i].push_back(vocabulary.Find(labels[row]));
+    for (int64_t row = 0; row < table.rows(); ++row) codes[i].push_back(vocabulary.Find(labels, row));
     const auto is_unknown = [&](int64_t row) { return codes[i][row] < 0; };
     if (const auto first = std::ranges::find_if(checked, is_unknown); first != checked.end()) {
       notes.push_back(absl::StrCat(Quoted(column.name), " matches none of the model's categories in ",
@@ -329,6 +348,7 @@ class Study {
         column.categories = CategoriesOf(inputs_[i], rows);
         (column.categories.empty() ? free_text : categorical).push_back(column.name);
         if (column.categories.empty()) continue;
+        NoteLookalikes(column.categories, notes_);
       } else if (moments[i].count() == 0) {
         empty.push_back(column.name);
         continue;
@@ -373,20 +393,21 @@ std::vector<std::string> NamesOf(const std::vector<Schema::Column>& columns) {
 }
 
 // The names for a table without a header: the training file's, those without the target, or only those that are used.
-std::vector<std::string> GuessNames(const Table& table, const Schema::Fields& fields,
+std::vector<std::string> GuessNames(const Table& table, int count, const Schema::Fields& fields,
                                     const std::vector<std::string>& wanted) {
   const std::vector<std::string> targets = NamesOf(fields.targets);
   const absl::flat_hash_set<std::string_view> is_target(targets.begin(), targets.end());
   const absl::flat_hash_set<std::string_view> is_wanted(wanted.begin(), wanted.end());
   std::vector<std::string> names = fields.file_columns;
-  if (std::ssize(names) == table.columns()) return names;
+  if (std::ssize(names) == count) return names;
   std::erase_if(names, [&](const std::string& name) { return is_target.contains(name) && !is_wanted.contains(name); });
-  if (std::ssize(names) == table.columns()) return names;
+  if (std::ssize(names) == count) return names;
   std::erase_if(names, [&](const std::string& name) { return !is_wanted.contains(name); });
   if (names.empty()) names = wanted;
-  if (std::ssize(names) == table.columns()) return names;
-  io::FailInFile(table.source(), absl::StrCat("it has no header and ", Count(table.columns(), "column"),
-                                              ", but the model needs ", names.size(), ": ", ListOfNames(names)));
+  if (std::ssize(names) == count) return names;
+  io::FailInFile(table.source(),
+                 absl::StrCat(table.has_header() ? "it has " : "it has no header and ", Count(count, "column"),
+                              ", but the model needs ", names.size(), ": ", ListOfNames(names)));
 }
 
 // The table's column for each input, and then for each target if those are wanted.
@@ -395,7 +416,9 @@ std::vector<int> MatchColumns(const Table& table, const Schema::Fields& fields, 
   if (wants_targets) std::ranges::copy(NamesOf(fields.targets), std::back_inserter(wanted));
   const bool had_header = HadHeader(fields);
   const bool by_name = table.has_header() && had_header;
-  const std::vector<std::string> names = by_name ? table.names() : GuessNames(table, fields, wanted);
+  const int skipped = !by_name && table.has_header() && table.names()[0] == "column 1" ? 1 : 0;  // A row index.
+  const std::vector<std::string> names =
+      by_name ? table.names() : GuessNames(table, table.columns() - skipped, fields, wanted);
   if (!by_name && (had_header || table.has_header())) {
     notes.push_back(absl::StrCat("Took the columns, in order, for ", ListOfNames(names), "."));
   }
@@ -403,7 +426,8 @@ std::vector<int> MatchColumns(const Table& table, const Schema::Fields& fields, 
   std::vector<int> columns;
   std::vector<std::string> missing;
   for (const std::string& name : wanted) {
-    const int column = columns.emplace_back(vocabulary.Find(name));
+    const int column = vocabulary.Find(name);
+    columns.push_back(skipped + column);
     // Another spelling will do, unless that is itself the name of one of the model's columns.
     if (column < 0 || (names[column] != name && std::ranges::count(fields.file_columns, names[column]) > 0)) {
       missing.push_back(name);
@@ -450,7 +474,8 @@ void StudyTargets(const Table& table, const std::vector<int>& columns, Task task
                    absl::StrCat(name, " seldom repeats, so it cannot hold classes; choose another target"));
   }
   if (tally.size() < 2) {
-    io::FailInFile(table.source(), absl::StrCat(name, tally.empty() ? " is empty" : " is the same", " in every row"));
+    io::FailInFile(table.source(), absl::StrCat(name, tally.empty() ? " is empty" : " is the same",
+                                                " in every row; choose another target"));
   }
   std::vector<std::string> doubtful;
   for (const auto& [label, count] : tally) {
@@ -462,6 +487,7 @@ void StudyTargets(const Table& table, const std::vector<int>& columns, Task task
   notes.push_back(absl::StrCat("Predicting ", name, " as one of ", tally.size(),
                                " classes: ", ListOfNames(fields.classes),
                                is_guess ? R"(. For a number, set "task" to "regress".)" : "."));
+  NoteLookalikes(fields.classes, notes);
   if (!doubtful.empty()) {
     notes.push_back(absl::StrCat("Check ", ListOfNames(doubtful),
                                  ": a class with one example, or named like a gap, may be a slip."));
@@ -488,8 +514,8 @@ Tensor EncodeTargets(const Table& table, const std::vector<int>& columns, const 
   Table::Labels names(table, columns[0]);
   std::vector<int64_t> labels(table.rows());
   for (int64_t row = 0; row < table.rows(); ++row) {
-    const std::string_view name = names[row];
-    labels[row] = classes.Find(name);
+    labels[row] = classes.Find(names, row);
+    const std::string_view name = names.AsWritten(row);
     if (labels[row] >= 0 || IsMissing(name)) continue;
     table.FailAt(row, columns[0],
                  absl::StrCat(Quoted(name), " is not among the classes ", ListOfNames(fields.classes)));
