@@ -308,6 +308,7 @@ bool ExportCase(const test::OpCase& op_case, Tensors& want) {
 TEST(Export, EveryOpRunsFromAFileAndNoMutantOfItCrashes) {
   const OnDevice on_device(Device::Reference());
   std::set<std::string_view> fuzzed;
+  int refused = 0;
   for (const test::OpCase& op_case : test::OpCases()) {
     Tensors want;
     if (!ExportCase(op_case, want)) continue;
@@ -315,16 +316,27 @@ TEST(Export, EveryOpRunsFromAFileAndNoMutantOfItCrashes) {
     for (size_t i = 0; i < want.size(); ++i) EXPECT_TRUE(Agree(got.at(i), want[i], 0, true)) << op_case.name;
 
     const deploy::PortableGraph graph = GraphsIn(ModelPath()).general;
-    const size_t known = fuzzed.size();
+    const auto is_new = [known = fuzzed](const deploy::Node& node) { return !known.contains(node.op->name); };
+    if (std::ranges::none_of(graph.nodes, is_new)) continue;
     for (const deploy::Node& node : graph.nodes) fuzzed.insert(node.op->name);
-    if (fuzzed.size() == known) continue;
     const TensorMap tensors = Load(ModelPath());
     const auto run = [&](const std::string& text) {
       deploy::BoundGraph bound(deploy::PortableGraph::FromJson(Json::Parse(text, "graph")), tensors);
       Compile([&] { return bound.Replay(Tensors{Zeros({2})}, 2); })();
     };
     test::Fuzz(graph.ToJson().Dump(), run, 150);
+    // Each op with these operands and attributes, which the mutator would never spell.
+    for (const command::OpDef* op : command::RegisteredOps()) {
+      deploy::PortableGraph other = graph;
+      std::ranges::find_if(other.nodes, is_new)->op = op;
+      try {
+        run(other.ToJson().Dump());
+      } catch (const Error&) {
+        ++refused;
+      }
+    }
   }
+  EXPECT_GT(refused, 0);
   for (const command::OpDef* op : command::RegisteredOps()) {
     EXPECT_EQ(deploy::FindExportableOp(op->name) != nullptr, fuzzed.contains(op->name)) << op->name;
   }
