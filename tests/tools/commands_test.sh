@@ -67,6 +67,9 @@ gives 0 '^mlp-small +nnc compile' bench mlp-small mlp-small --seconds 0 --thread
 gives 0 'backward 0 +matmul' bench mlp-small --profile --seconds 0 --threads 1
 gives 0 'steps over an arena' bench mlp-small --plan --threads 1
 
+gives 0 '"trial": "infer-cnn".*"p999_us": [0-9]' bench infer-cnn --seconds 0 --threads 1 --json
+
+gives 2 'separate runs' bench infer-cnn cnn
 gives 2 'mlp-wide' bench vgg
 gives 2 '--seconds' bench mlp-small --seconds nan
 gives 2 'no plan' bench mlp-small --mode eager --profile

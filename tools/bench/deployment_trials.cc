@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <memory>
 
 #include "absl/strings/str_cat.h"
@@ -26,21 +28,24 @@ void WriteCheckpoint(const std::string& folder) {
   Save(tensors, folder + "/checkpoint.safetensors");
 }
 
-Job LoadCheckpoint(const std::string& folder, const Settings& settings) {
-  const auto loaded = std::make_shared<TensorMap>();
-  return {.run = [=] { *loaded = Load(folder + "/checkpoint.safetensors", settings.device); },
-          .digest =
-              [=] {
-                double sum = 0;
-                for (const auto& [name, tensor] : *loaded) sum += Sum(tensor).Item<double>();
-                return sum;
-              },
-          // A program loads into memory that it has not used before.
-          .reset =
-              [=] {
-                loaded->clear();
-                ReleaseHostCache();
-              }};
+// A program's first load gets new pages, which the system must clear. Later ones may reuse what has been freed.
+Trial Loading(const std::string& name, bool reuses_memory) {
+  const auto make_job = [=](const std::string& folder, const Settings& settings) {
+    const auto loaded = std::make_shared<TensorMap>();
+    const auto sum = [=] {
+      double total = 0;
+      for (const auto& [key, tensor] : *loaded) total += Sum(tensor).Item<double>();
+      return total;
+    };
+    const auto drop = [=] {
+      loaded->clear();
+      if (reuses_memory) return;
+      ReleaseHostCache();
+      malloc_trim(0);
+    };
+    return Job{[=] { *loaded = Load(folder + "/checkpoint.safetensors", settings.device); }, sum, drop};
+  };
+  return {name, WriteCheckpoint, make_job, {{"safetensors", "readers", "checkpoint_trial.py"}}};
 }
 
 // The peers read the weights from the same file, and the sample from another.
@@ -71,10 +76,7 @@ Trial Inference(const std::string& workload, Module (*make)(), const Dims& shape
 }  // namespace
 
 std::vector<Trial> DeploymentTrials() {
-  return {{.name = "load-checkpoint",
-           .prepare = WriteCheckpoint,
-           .make = LoadCheckpoint,
-           .peers = {{"safetensors", "readers", "checkpoint_trial.py"}}},
+  return {Loading("load-checkpoint", /*reuses_memory=*/false), Loading("reload-checkpoint", /*reuses_memory=*/true),
           Inference("mlp-small", [] { return zoo::Mlp({128, 10}); }, {1, 784}),
           Inference("cnn", zoo::Cnn, {1, 1, 28, 28})};
 }

@@ -67,13 +67,19 @@ def trial_parser(description: str | None, trials: Iterable[str]) -> argparse.Arg
     return parser
 
 
-def trial(run: Callable[[], Result], digest: Callable[[Result], float], args: argparse.Namespace) -> None:
+def trial(
+    run: Callable[[], Result],
+    digest: Callable[[Result], float],
+    args: argparse.Namespace,
+    reset: Callable[[], object] = lambda: None,
+) -> None:
     """Times single calls of `run`, and prints one JSON line with the digest of the last one's result."""
     results = [run()]
     times: list[float] = []
     end = time.perf_counter() + args.seconds
     while len(times) < MIN_TRIAL_SAMPLES or time.perf_counter() < end:
         results.clear()
+        reset()
         start = time.perf_counter()
         result = run()
         times.append((time.perf_counter() - start) * 1e6)
