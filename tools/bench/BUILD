@@ -57,12 +57,14 @@ nnc_library(
     name = "trials",
     srcs = [
         "deployment_trials.cc",
+        "loading_trials.cc",
         "replica_trials.cc",
     ],
     hdrs = ["trials.h"],
     deps = [
         ":bench",
         ":workloads",
+        "//models/data",
         "//models/deploy",
         "//models/io",
         "//models/train",
@@ -70,5 +72,7 @@ nnc_library(
         "//nnc/core",
         "//nnc/ops",
         "@libraries//:absl",
+        "@libraries//:jpeg",
+        "@libraries//:png",
     ],
 )

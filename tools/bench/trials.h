@@ -13,10 +13,12 @@ namespace nnc::bench {
 std::vector<Trial> DeploymentTrials();
 // Training steps on two replicas, against one.
 std::vector<Trial> ReplicaTrials();
+// Reading tables and images, and augmenting images.
+std::vector<Trial> LoadingTrials();
 
 inline std::vector<Trial> AllTrials() {
   std::vector<Trial> all;
-  for (const std::vector<Trial>& trials : {DeploymentTrials(), ReplicaTrials()})
+  for (const std::vector<Trial>& trials : {DeploymentTrials(), LoadingTrials(), ReplicaTrials()})
     all.insert(all.end(), trials.begin(), trials.end());
   return all;
 }
