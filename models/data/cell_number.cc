@@ -77,7 +77,7 @@ double ParseGrouped(std::string_view text, char mark, bool percent) {
                                                         : ParsePlain(plain, mark) / 100;
 }
 
-CellNumber ReadFormatted(std::string_view text) {
+[[gnu::noinline]] CellNumber ReadFormatted(std::string_view text) {
   Trim(text);
   bool negative = text.starts_with('(') && absl::ConsumeSuffix(&text, ")") && absl::ConsumePrefix(&text, "(");
   negative = negative || (!absl::ConsumePrefix(&text, "+") && TakePrefix(text, kMinuses) != 0);
@@ -91,27 +91,28 @@ CellNumber ReadFormatted(std::string_view text) {
   return {sign * ParseGrouped(text, '.', percent), sign * ParseGrouped(text, ',', percent), currency};
 }
 
-// Whether a plain number's mark could also part thousands, as in 1.234.
-bool MayBeGrouped(std::string_view text, char mark) {
+// Nearly all cells end here, so the parser is compiled in with its options known.
+template <char kMark>
+[[gnu::flatten]] double ParseUsual(std::string_view text) {
+  return ParsePlain(text, kMark);
+}
+
+// What a plain number is worth if `mark` parts thousands, as it may in 1.234.
+inline double WithOtherMark(std::string_view text, double value, char mark) {
   if (text.starts_with('-')) text.remove_prefix(1);
-  return text.size() >= 5 && text.size() <= 7 && text[text.size() - 4] == mark && text[0] != '0';
+  const size_t place = std::find(text.begin(), text.end(), mark) - text.begin();
+  if (place == text.size()) return value;
+  const bool is_grouped = place + 4 == text.size() && place >= 1 && place <= 3 && text[0] != '0' &&
+                          std::ranges::all_of(text.substr(place + 1), absl::ascii_isdigit);
+  return is_grouped ? std::round(value * 1000) : kMissing;
 }
 
 }  // namespace
 
 CellNumber ReadCellNumber(std::string_view cell) {
   if (cell.empty() || absl::ascii_isalpha(cell[0])) return {};
-  for (const char mark : {'.', ','}) {
-    const double value = ParsePlain(cell, mark);
-    if (std::isnan(value)) continue;
-    double other = kMissing;
-    if (value == std::trunc(value) && !absl::StrContains(cell, mark)) {
-      other = value;
-    } else if (MayBeGrouped(cell, mark) && std::ranges::all_of(cell.substr(cell.size() - 3), absl::ascii_isdigit)) {
-      other = std::round(value * 1000);
-    }
-    return mark == '.' ? CellNumber{value, other} : CellNumber{other, value};
-  }
+  if (const double value = ParseUsual<'.'>(cell); !std::isnan(value)) return {value, WithOtherMark(cell, value, '.')};
+  if (const double value = ParseUsual<','>(cell); !std::isnan(value)) return {WithOtherMark(cell, value, ','), value};
   return ReadFormatted(cell);
 }
 

@@ -5,7 +5,6 @@
 #include <cstring>
 #include <locale>
 #include <map>
-#include <numeric>
 #include <set>
 
 #include "absl/strings/ascii.h"
@@ -23,15 +22,24 @@ namespace {
 using data::IsWord;
 using data::ReadCellNumber;
 
+constexpr uint64_t kOnes = 0x0101010101010101;
 constexpr size_t kSampleBytes = 64 << 10;
 constexpr int64_t kSampleRecords = 200;
 constexpr int64_t kMostTitleRecords = 30;
 
 [[noreturn]] void FailAt(int64_t line, std::string_view cause) { Fail(absl::StrCat("line ", line, ": ", cause)); }
 
+bool IsAscii(std::string_view text) {
+  uint64_t bits = 0;
+  for (uint64_t word = 0; text.size() >= sizeof(word); text.remove_prefix(sizeof(word)), bits |= word) {
+    std::memcpy(&word, text.data(), sizeof(word));
+  }
+  return (bits & kOnes * 0x80) == 0 && std::ranges::all_of(text, absl::ascii_isascii);
+}
+
 void RequireUtf8(std::string_view text) {
   size_t valid = std::min(text.find('\0'), text.size());
-  if (std::reduce(text.begin(), text.end(), uint8_t{0}, std::bit_or<uint8_t>()) >= 0x80) {
+  if (!IsAscii(text)) {
     const auto& utf8 = std::use_facet<std::codecvt<char32_t, char8_t, std::mbstate_t>>(std::locale::classic());
     const auto* begin = reinterpret_cast<const char8_t*>(text.data());
     std::mbstate_t state = {};
@@ -73,6 +81,8 @@ class Csv::Scanner {
     std::pair<char, double> best = {',', 0};
     double best_score = 0;
     for (const char delimiter : candidates) {
+      const bool cannot_win = !absl::StrContains(start, delimiter) || (delimiter == ' ' && best_score > 0);
+      if (cannot_win && delimiter != ';') continue;
       Csv sample;
       sample.text_ = start;
       sample.delimiter_ = delimiter;
@@ -86,7 +96,7 @@ class Csv::Scanner {
       const double score = Score(sample);
       if (score <= best_score) continue;
       best_score = score;
-      best = {delimiter, static_cast<double>(sample.cells_.size()) / static_cast<double>(scanner.at_ - scanner.text_)};
+      best = {delimiter, static_cast<double>(sample.starts_.size()) / static_cast<double>(scanner.at_ - scanner.text_)};
     }
     return best;
   }
@@ -122,48 +132,33 @@ class Csv::Scanner {
     return regular + numeric / 2;
   }
 
-  bool IsBlank(char letter) const { return letter == ' ' || (letter == '\t' && delimiter_ != '\t'); }
-
   void ReadRecord() {
-    std::vector<Cell>& cells = csv_.cells_;
-    Record record = {.first = static_cast<uint32_t>(cells.size()), .count = 0, .line = line_};
-    const int64_t most_cells = std::min<int64_t>(kMaxCsvColumns, kMaxCsvCells - record.first);
-    bool has_text = false;
+    std::vector<uint32_t>& starts = csv_.starts_;
+    Record record = {.first = static_cast<uint32_t>(starts.size()), .count = 0, .line = line_};
+    const int64_t most_cells = std::min<int64_t>(kMaxCsvColumns, kMaxCsvCells - (record.first - csv_.rows()));
+    const char delimiter = delimiter_;
+    char* at = at_;  // In a register.
+    starts.push_back(at - text_);
     do {
       if (++record.count > most_cells) {
         FailAt(line_, absl::StrCat("too many cells: the limits are ", kMaxCsvColumns, " in a row and ", kMaxCsvCells,
                                    " in all"));
       }
-      has_text |= cells.emplace_back(ReadCell()).size > 0;
-    } while (*at_++ == delimiter_);
-    if (at_[-1] == '\r' && *at_ == '\n') ++at_;
+      while (IsSpace(*at) && (*at == ' ' || delimiter != '\t')) ++at;
+      at = *at == quote_ ? Unquote(at) : FindCellEnd(at);
+      starts.push_back(at + 1 - text_);
+    } while (*at++ == delimiter);
+    at_ = at + (at[-1] == '\r' && *at == '\n' ? 1 : 0);
     ++line_;
-    if (has_text) {
-      csv_.records_.push_back(record);
-    } else {
-      cells.resize(record.first);
+    for (uint32_t place = 0; place < record.count; ++place) {
+      if (!csv_.Text(record, place).empty()) return csv_.records_.push_back(record);
     }
-  }
-
-  // Stops at the delimiter or the line's end.
-  Cell ReadCell() {
-    while (IsBlank(*at_)) ++at_;
-    char* begin = at_;
-    char* end = nullptr;
-    if (*at_ == quote_) {
-      end = Unquote();
-      while (begin < end && IsBlank(*begin)) ++begin;
-    } else {
-      end = at_ = FindCellEnd(at_);
-    }
-    while (begin < end && IsBlank(end[-1])) --end;
-    return {static_cast<uint32_t>(begin - text_), static_cast<uint32_t>(end - begin)};
+    starts.resize(record.first);
   }
 
   // Eight bytes at a time, so that the cells' lengths cost no mispredicted branch.
   char* FindCellEnd(char* at) const {
     static_assert(std::endian::native == std::endian::little);
-    constexpr uint64_t kOnes = 0x0101010101010101;
     for (uint64_t word = 0;; at += sizeof(word)) {
       std::memcpy(&word, at, sizeof(word));
       const auto marks = [word](uint8_t letter) {
@@ -174,21 +169,22 @@ class Csv::Scanner {
     }
   }
 
-  // Moves the cell's text to where its opening quote was, and returns its end.
-  char* Unquote() {
+  // Overwrites a quoted cell with its text and spaces, and returns its end.
+  char* Unquote(char* at) {
     const uint32_t first_line = line_;
-    char* out = at_++;
-    for (; at_ >= end_ || *at_ != quote_ || *++at_ == quote_; ++at_) {
-      if (at_ >= end_) FailAt(first_line, "a quote opens here and is never closed");
-      if (*at_ == '\r' && at_[1] == '\n') continue;
-      *out = *at_ == '\r' ? '\n' : *at_;
+    char* out = at++;
+    for (; at >= end_ || *at != quote_ || *++at == quote_; ++at) {
+      if (at >= end_) FailAt(first_line, "a quote opens here and is never closed");
+      if (*at == '\r' && at[1] == '\n') continue;
+      *out = *at == '\r' ? '\n' : *at;
       if (*out++ == '\n') ++line_;
     }
-    while (*at_ != delimiter_ && IsBlank(*at_)) ++at_;
-    if (*at_ != delimiter_ && *at_ != '\n' && *at_ != '\r') {
+    while (*at != delimiter_ && IsSpace(*at)) ++at;
+    if (*at != delimiter_ && *at != '\n' && *at != '\r') {
       FailAt(first_line, "text follows a cell's closing quote; within quotes, a quote is written twice");
     }
-    return out;
+    std::fill(out, at, ' ');
+    return at;
   }
 
   Csv& csv_;
@@ -211,8 +207,8 @@ class Csv::Outline {
       for (uint32_t place = 0; place < record.count; ++place) {
         const std::string_view cell = csv.Text(record, place);
         places_[place].filled += cell.empty() ? 0 : 1;
-        places_[place].numbers += ReadCellNumber(cell).is_number() ? 1 : 0;
-        places_[place].words += IsWord(cell) ? 1 : 0;
+        if (!data::IsMissing(cell))
+          ++(ReadCellNumber(cell).is_number() ? places_[place].numbers : places_[place].words);
       }
     }
   }
@@ -410,6 +406,16 @@ class Csv::Outline {
   std::vector<Place> places_;
 };
 
+std::string_view Csv::CellGoingDown(int64_t row, int column) const {
+  constexpr int64_t kRowsAhead = 16;
+  const auto start = [&](int64_t later) {
+    return &starts_[records_[std::min(later, rows() - 1)].first + places_[column]];
+  };
+  __builtin_prefetch(start(row + 2 * kRowsAhead));
+  __builtin_prefetch(&text_[*start(row + kRowsAhead)]);
+  return cell(row, column);
+}
+
 Csv Csv::Read(const std::string& path, const CsvOptions& options, Location where) {
   const CallSite site(where);
   return Parse(data::ReadWhole(path, kMaxCsvBytes), path, options);
@@ -440,7 +446,8 @@ Csv Csv::Parse(std::string text, std::string source, const CsvOptions& options, 
     const std::string_view candidates = delimiter != 0 ? std::string_view(&delimiter, 1) : "\t;|, ";
     const auto [likeliest, cells_a_byte] = Scanner::Survey(rest.substr(0, kSampleBytes), candidates, options.quote);
     csv.delimiter_ = delimiter != 0 ? delimiter : likeliest;
-    csv.cells_.reserve(std::min<int64_t>(1.1 * cells_a_byte * static_cast<double>(rest.size()), kMaxCsvCells));
+    data::ReserveLarge(csv.starts_,
+                       std::min<int64_t>(1.1 * cells_a_byte * static_cast<double>(rest.size()), kMaxCsvCells));
     Scanner(csv, rest.data() - csv.text_.data(), line, options.quote).Run(kMaxCsvCells + 1);
     if (csv.records_.empty()) Fail("the file holds no rows");
     Outline(csv, options).Apply();

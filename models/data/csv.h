@@ -56,34 +56,36 @@ class Csv {
 
   // Without its quotes and the spaces around it.
   std::string_view cell(int64_t row, int column) const { return Text(records_[row], places_[column]); }
+  // The same, and faster for a caller that goes down a column, which would miss the cache in every row.
+  std::string_view CellGoingDown(int64_t row, int column) const;
   // Where the row starts, from 1.
   int64_t line(int64_t row) const { return records_[row].line; }
 
  private:
   class Scanner;
   class Outline;
-  struct Cell {
-    uint32_t begin;
-    uint32_t size;
-  };
   struct Record {
-    uint32_t first;  // In cells_.
+    uint32_t first;  // In starts_.
     uint32_t count;
     uint32_t line;
   };
 
   Csv() = default;
+  static bool IsSpace(char letter) { return letter <= ' ' && (letter == ' ' || letter == '\t'); }
   std::string_view Text(const Record& record, uint32_t place) const {
     if (place >= record.count) return {};
-    const Cell& cell = cells_[record.first + place];
-    return {text_.data() + cell.begin, cell.size};
+    const char* begin = text_.data() + starts_[record.first + place];
+    const char* end = text_.data() + starts_[record.first + place + 1] - 1;
+    while (begin < end && IsSpace(*begin)) ++begin;
+    while (begin < end && IsSpace(end[-1])) --end;
+    return {begin, end};
   }
 
   std::string source_;
   std::string text_;
   char delimiter_ = ',';
   bool has_header_ = false;
-  std::vector<Cell> cells_;
+  std::vector<uint32_t> starts_;  // In text_, of each cell of a record and of what follows its last.
   std::vector<Record> records_;
   std::vector<std::string> names_;
   std::vector<uint32_t> places_;  // Of each column in a record.

@@ -1,5 +1,7 @@
 #include "models/data/host.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <atomic>
 #include <exception>
@@ -79,12 +81,20 @@ void ParallelFor(int64_t count, const std::function<void(int64_t)>& body) {
   if (failure) std::rethrow_exception(failure);
 }
 
+void Prefault(void* memory, size_t bytes) {
+  constexpr size_t kHugePage = size_t{2} << 20;
+  if (bytes < 8 * kHugePage || std::align(kHugePage, kHugePage, memory, bytes) == nullptr) return;
+  madvise(memory, bytes - bytes % kHugePage, MADV_HUGEPAGE);
+  ParallelFor(static_cast<int64_t>(bytes / kHugePage),
+              [memory](int64_t page) { static_cast<volatile char*>(memory)[page * kHugePage] = 0; });
+}
+
 std::string ReadWhole(const std::string& path, int64_t limit) {
   constexpr int kSpareBytes = 16;
   io::InputFile file(path);
   if (file.size() > limit) io::FailInFile(path, absl::StrCat("too large: the limit is ", limit, " bytes"));
   std::string text;
-  text.reserve(file.size() + kSpareBytes);
+  ReserveLarge(text, file.size() + kSpareBytes);
   text.resize(file.size());
   file.Read(std::as_writable_bytes(std::span(text)));
   return text;

@@ -68,6 +68,24 @@ struct Block {
 // Calls `body` with 0 to count - 1 on up to ThreadCount() threads. Throws what the lowest failing index threw.
 void ParallelFor(int64_t count, const std::function<void(int64_t)>& body);
 
+// Has the system provide memory that holds nothing yet, in huge pages and on all cores.
+void Prefault(void* memory, size_t bytes);
+
+// For an empty container. Faulting a large one in page by page takes as long as parsing into it does.
+template <typename Container>
+void ReserveLarge(Container& items, size_t count) {
+  items.reserve(count);
+  Prefault(items.data(), count * sizeof(typename Container::value_type));
+}
+
+template <typename T>
+std::vector<T> LargeVector(size_t count) {
+  std::vector<T> items;
+  ReserveLarge(items, count);
+  items.resize(count);
+  return items;
+}
+
 // A whole file of at most `limit` bytes, with room to append a few.
 std::string ReadWhole(const std::string& path, int64_t limit);
 

@@ -131,14 +131,14 @@ Frame FrameOf(const Listing& listing, const Tensor& labels, const Schema::Fields
   const std::vector<std::string>& files = listing.files;
   const int64_t count = std::ssize(files);
   fingerprint.Add(labels);
-  for (const std::string& file : files) {
-    std::error_code error;
-    fingerprint.Add(absl::StrCat(fs::path(file).filename().string(), " ", fs::file_size(file, error)));
-  }
   if (count <= cache_bytes / ElementCount(fields.shape)) {
     const Tensor x = LoadAll(files, AllRows(count), fields);
     fingerprint.Add(x);
     return Frame(Examples{x, labels});
+  }
+  for (const std::string& file : files) {
+    std::error_code error;
+    fingerprint.Add(absl::StrCat(fs::path(file).filename().string(), " ", fs::file_size(file, error)));
   }
   const auto load = [files, shape = fields.shape, share = fields.center_crop](Frame::Row& row) {
     return FitImage(Load(files[row.index()], shape, share), shape[1], shape[2], share);
@@ -180,7 +180,7 @@ Tensor FitImages(int64_t count, const std::function<Tensor(int64_t)>& image, con
                       " would be too large: the limits are ", kMaxImagePixels, " pixels each and ", kMaxImageSetBytes,
                       " bytes in all"));
   }
-  std::vector<std::byte> pixels(count * size);
+  std::vector<std::byte> pixels = LargeVector<std::byte>(count * size);
   ParallelFor(count, [&](int64_t i) {
     const Tensor fitted = FitImage(image(i), fields.shape[1], fields.shape[2], fields.center_crop);
     NNC_CHECK(fitted.count() == size);

@@ -148,7 +148,7 @@ Tensor Parse(int64_t left, const std::function<void(std::span<std::byte>)>& read
   const auto take = [&](int64_t count) {
     if (count > left) Fail("the file is cut off in its header");
     left -= count;
-    Bytes bytes(count);
+    Bytes bytes = data::LargeVector<std::byte>(count);
     read(bytes);
     return bytes;
   };

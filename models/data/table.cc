@@ -19,7 +19,8 @@ namespace data {
 namespace {
 
 constexpr int64_t kNoRow = std::numeric_limits<int64_t>::max();
-constexpr int64_t kCellsWorthAThread = 50'000;
+constexpr int kPartsAThread = 8;  // So that a thread that starts late takes fewer.
+constexpr int64_t kCellsWorthAThread = 100'000;
 
 // Whether a number would not keep all of this text: it has leading zeros, or more digits than f64 holds.
 bool IsCode(std::string_view cell) {
@@ -96,9 +97,9 @@ Table::Table(Csv csv, char decimal, char usual_decimal)
 
 void Table::ReadNumbers(std::vector<Facts>& facts) {
   const int width = columns();
-  numbers_.resize(rows_ * width);
-  const int64_t parts =
-      std::clamp<int64_t>(rows_ * width / kCellsWorthAThread, 1, std::min<int64_t>(ThreadCount(), rows_));
+  numbers_ = LargeVector<double>(rows_ * width);
+  const int64_t parts = std::clamp<int64_t>(rows_ * width / kCellsWorthAThread, 1,
+                                            std::min<int64_t>(kPartsAThread * ThreadCount(), rows_));
   std::vector<std::vector<Facts>> found(parts);
   ParallelFor(parts, [&](int64_t part) {
     std::vector<Facts> own(width);
@@ -146,7 +147,7 @@ Table::Table(const std::vector<Tensor>& parts, std::string source)
   for (const Tensor& part : parts) width += ElementCount(CellShape(part));
   if (rows_ == 0 || width == 0) io::FailInFile(source_, "it holds no numbers");
   if (width > kMaxCsvColumns) io::FailInFile(source_, absl::StrCat("too many columns: the limit is ", kMaxCsvColumns));
-  numbers_.resize(rows_ * width);
+  numbers_ = LargeVector<double>(rows_ * width);
   for (const Tensor& part : parts) {
     const Tensor values = OnHost(part.To(kFloat64));
     const int64_t count = part.count() / rows_;
@@ -206,13 +207,17 @@ void Table::FailAt(int64_t row, int column, std::string_view cause) const {
 Table::Labels::Labels(const Table& table, int column) : table_(table), column_(column) {
   if (!table.csv_) return;
   as_numbers_ = table.contents_[column].fault_row < 0 && table.contents_[column].numbers > 0;
-  for (int64_t row = 0; as_numbers_ && row < table.rows(); ++row) as_numbers_ = !IsCode(table.csv_->cell(row, column));
+  for (int64_t row = 0; as_numbers_ && row < table.rows(); ++row) as_numbers_ = !IsCode(AsWritten(row));
 }
 
 std::string_view Table::Labels::operator[](int64_t row) {
-  if (!as_numbers_) return table_.csv_->cell(row, column_);
+  if (!as_numbers_) return AsWritten(row);
   const double number = table_.number(row, column_);
   return spelled_ = std::isnan(number) ? "" : Spell(number);
+}
+
+std::string_view Table::Labels::AsWritten(int64_t row) {
+  return table_.csv_ ? table_.csv_->CellGoingDown(row, column_) : (*this)[row];
 }
 
 std::string Spell(double number) {

@@ -49,7 +49,7 @@ class Table {
     Labels(const Table& table, int column);
     // Valid until the next call.
     std::string_view operator[](int64_t row);
-    std::string_view AsWritten(int64_t row) { return table_.csv_ ? table_.text(row, column_) : (*this)[row]; }
+    std::string_view AsWritten(int64_t row);
 
    private:
     const Table& table_;

@@ -149,7 +149,7 @@ TEST(Csv, NeverGuessesBetweenDecimalsAndThousands) {
 
 TEST(Csv, ThreadsChangeNothing) {
   const std::string text = Lines(
-      "a;b;y", 60'000, [](int i) { return (i < 59'999 ? "1.000;" : "0,5;") + std::to_string(i) + ";" + "ab"[i % 2]; });
+      "a;b;y", 70'000, [](int i) { return (i < 69'999 ? "1.000;" : "0,5;") + std::to_string(i) + ";" + "ab"[i % 2]; });
   const int threads = ThreadCount();
   SetThreadCount(1);
   const Dataset serial = ReadAll(text);
