@@ -272,6 +272,12 @@ Types BuiltInTypes() {
     const NllLossOptions options = {Reduction(o), o.Get<int64_t>("ignore_index", -100)};
     return Layer([options](X x, X labels) { return NllLoss(x, labels, options); });
   });
+  add("binary_cross_entropy", {"reduction"}, [](O o) {
+    return Layer([reduction = Reduction(o)](X p, X y) { return BinaryCrossEntropy(p, y, {reduction}); });
+  });
+  add("binary_cross_entropy_with_logits", {"reduction"}, [](O o) {
+    return Layer([reduction = Reduction(o)](X x, X y) { return BinaryCrossEntropyWithLogits(x, y, {reduction}); });
+  });
   add("mse_loss", {"reduction"}, [](O o) { return MseLoss({Reduction(o)}); });
   return types;
 }

@@ -92,7 +92,7 @@ struct Rule {
 std::vector<Rule> BuiltInRules() {
   return {
       {"abs cos exp expm1 gelu gelu_tanh isfinite log log1p neg relu rsqrt sigmoid sin softplus sqrt square tanh", "x"},
-      {"add clamp_max clamp_min div eq ge gt le lt maximum minimum mul ne pow sub", "xx"},
+      {"add binary_cross_entropy clamp_max clamp_min div eq ge gt le lt maximum minimum mul ne pow sub", "xx"},
       {"clamp where", "xxx"},
       {"weighted_sum", "xxnn"},
       {"nan_to_num", "tnnn", 0, AreFloatsWithinFirst},

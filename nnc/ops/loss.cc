@@ -225,6 +225,35 @@ Tensor CrossEntropyWithProbabilities(const Tensor& logits, Tensor target, const 
   return Reduced(-Sum(Where(is_moot, 0, logarithms) * target, axis), options.reduction);
 }
 
+constexpr double kLeastLogarithm = -100;
+
+constexpr OpDef kBinaryCrossEntropy = {
+    .name = "binary_cross_entropy",
+    .infer = FloatElementwise,
+    .lower =
+        [](Lowering& l) {
+          const Expr p = internal::Promoted(l, 0);
+          const Expr y = internal::Promoted(l, 1);
+          l.SetResult(0, (y - 1) * Max(Log1p(-p), kLeastLogarithm) - y * Max(Log(p), kLeastLogarithm));
+        },
+    .gradient =
+        [](GradientContext& g) {
+          const Tensor p = g.input(0).To(ComputeType(g.upstream().dtype()));
+          g.Set(0, g.upstream() * (p - g.input(1)) / ClampMin(p * (1 - p), 1e-12));
+          if (!g.needs(1)) return;
+          g.Set(1, g.upstream() * (ClampMin(Log1p(-p), kLeastLogarithm) - ClampMin(Log(p), kLeastLogarithm)));
+        },
+    .saves = SavesInputs(0, 1),
+};
+NNC_REGISTER_OP(kBinaryCrossEntropy);
+
+void CheckBinary(std::string_view op, const Tensor& scores, const Tensor& target) {
+  if (!IsFloat(scores.dtype()) || scores.shape() != target.shape()) {
+    Reject(op, "expected floats and a target of their shape, not ", internal::Describe(scores), " and ",
+           internal::Describe(target));
+  }
+}
+
 }  // namespace
 
 Tensor CrossEntropy(const Operand& logits, const Operand& target, const CrossEntropyOptions& options) {
@@ -249,6 +278,23 @@ Tensor MseLoss(const Operand& prediction, const Operand& target, MseLossOptions 
            " would compare each prediction with many targets");
   }
   return Reduced(Square(difference), options.reduction);
+}
+
+Tensor BinaryCrossEntropy(const Operand& probabilities, const Operand& target, BinaryCrossEntropyOptions options) {
+  const CallSite site(probabilities.where());
+  CheckBinary(kBinaryCrossEntropy.name, probabilities, target);
+  return Reduced(Apply(kBinaryCrossEntropy, {probabilities, target}), options.reduction);
+}
+
+Tensor BinaryCrossEntropyWithLogits(const Operand& logits, const Operand& target,
+                                    const BinaryCrossEntropyWithLogitsOptions& options) {
+  constexpr std::string_view kName = "binary_cross_entropy_with_logits";
+  const CallSite site(logits.where());
+  CheckBinary(kName, logits, target);
+  const Tensor y = target.To(IsFloat(target.dtype()) ? target.dtype() : logits.dtype());
+  const Tensor positive = options.pos_weight.defined() ? y * options.pos_weight : y;
+  if (positive.shape() != y.shape()) Reject(kName, "pos_weight must broadcast to ", ToString(y.shape()));
+  return Reduced(positive * Softplus(-logits) + (1 - y) * Softplus(logits), options.reduction);
 }
 
 }  // namespace nnc

@@ -39,6 +39,24 @@ struct MseLossOptions {
 // The squared difference. One shape must broadcast to the other, so [N, 1] against [N] is an error.
 Tensor MseLoss(const Operand& prediction, const Operand& target, MseLossOptions options = {});
 
+struct BinaryCrossEntropyOptions {
+  LossReduction reduction = LossReduction::kMean;
+};
+
+// For probabilities and targets of one shape. Each logarithm is at least -100, and a probability outside [0, 1] gives
+// NaN.
+Tensor BinaryCrossEntropy(const Operand& probabilities, const Operand& target, BinaryCrossEntropyOptions options = {});
+
+struct BinaryCrossEntropyWithLogitsOptions {
+  LossReduction reduction = LossReduction::kMean;
+  // Weighs the positive examples of each class. It broadcasts to the target.
+  Tensor pos_weight;
+};
+
+// The same for Sigmoid(logits), and exact for logits of any size.
+Tensor BinaryCrossEntropyWithLogits(const Operand& logits, const Operand& target,
+                                    const BinaryCrossEntropyWithLogitsOptions& options = {});
+
 }  // namespace nnc
 
 #endif  // NNC_OPS_LOSS_H_

@@ -85,6 +85,21 @@ TEST_P(Numerics, F05_IndexOutOfRange) {
   }
 }
 
+TEST_P(Numerics, F06_BinaryCrossEntropyOfCertainties) {
+  const Tensor logits = Variable({200, -200, 200, -200, 0});
+  const Tensor targets = FromValues({0, 1, 1, 0, 1});
+  EXPECT_TRUE(Near(
+      Differentiate({logits}, [&] { return BinaryCrossEntropyWithLogits(logits, targets, {LossReduction::kNone}); }),
+      {200, 200, 0, 0, 0.693147}));
+  EXPECT_TRUE(Near(logits.grad(), {1, -1, 0, 0, -0.5}));
+  const Tensor p = Variable({0, 1, 1});
+  const Tensor labels = Labels({1, 0, 1});
+  EXPECT_TRUE(
+      Near(Differentiate({p}, [&] { return BinaryCrossEntropy(p, labels, {LossReduction::kNone}); }), {100, 100, 0}));
+  EXPECT_TRUE(Near(p.grad(), {-1e12, 1e12, 0}));
+  EXPECT_THAT(ErrorFrom([&] { return BinaryCrossEntropy(p.View({3, 1}), labels); }), Mentions("f32[3, 1]", "i64[3]"));
+}
+
 TEST_P(Numerics, F07_GeluOverflow) {
   const Tensor x = Variable({1, 12, -12, 1e4, 1e20, -1e20});
   const Tensor large = FromValues({100, -100});
