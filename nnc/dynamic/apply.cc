@@ -1,9 +1,11 @@
 #include "nnc/dynamic/apply.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "nnc/dynamic/autograd.h"
+#include "nnc/dynamic/compile.h"
 #include "nnc/dynamic/internal/dispatch.h"
 #include "nnc/dynamic/internal/eager.h"
 #include "nnc/dynamic/internal/trace.h"
@@ -44,6 +46,14 @@ bool IsWorthSavingApart(const View& view) {
   return whole > kSmallVariable && view.type.layout.count() <= whole / 2;
 }
 
+bool JoinsRegion(const command::OpDef& op, Views operands) {
+  // A collective has no lowering, and cannot be repeated by one rank.
+  if (current_region == nullptr || current_region->trace != current_trace || op.lower == nullptr) return false;
+  return !Initializing::active() && std::ranges::none_of(operands, [](const View* view) {
+    return view->variable && (view->value().bytes.is_exposed() || IsWorthSavingApart(*view));
+  });
+}
+
 template <typename Tensors>
 Results Dispatch(const command::OpDef& op, const Tensors& tensors, const command::Attributes& attributes,
                  std::optional<Device> chosen_device) {
@@ -78,6 +88,7 @@ Results Dispatch(const command::OpDef& op, const Tensors& tensors, const command
     results.push_back(NewTensor(std::move(value)));
     if (slot) View::Of(results.back()).variable->SetSlot(std::move(slot));
   }
+  if (JoinsRegion(op, operands)) current_region->Add(op, operands, attributes, results, node.get());
   return results;
 }
 

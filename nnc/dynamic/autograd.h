@@ -20,6 +20,7 @@
 namespace nnc {
 
 namespace internal {
+class Region;
 inline constinit thread_local bool grad_enabled = true;
 }  // namespace internal
 
@@ -36,6 +37,26 @@ class NoGrad {
 
  private:
   bool outer_;
+};
+
+// Trades time for memory: the tape keeps no result of the operations that run while it lives, and backward computes
+// them again. It repeats the operations and not your code, so random draws are the same and no write happens twice.
+//
+//   for (const Module& block : blocks) {
+//     const nnc::Recompute recompute;
+//     h = block(h);
+//   }
+//
+// One inside another does nothing. Around a compiled function, it does not reach into that.
+class Recompute {
+ public:
+  Recompute();
+  ~Recompute();
+  Recompute(const Recompute&) = delete;
+  Recompute& operator=(const Recompute&) = delete;
+
+ private:
+  internal::Region* region_ = nullptr;
 };
 
 // The gradient of the sum of outputs[i] * upstreams[i] for each input, which may be a parameter or an intermediate

@@ -206,5 +206,21 @@ TEST_P(Shapes, F28_DropoutDrawsAfresh) {
   EXPECT_TRUE(three_masks(6)[0] != masks[0]);
 }
 
+TEST_P(Shapes, F29_RecomputingDrawsNoNewMask) {
+  const Tensor x = Ones({1000}).RequireGrad();
+  const auto run = [&](bool recomputes) {
+    Seed(5);
+    const Tensor y = Differentiate({x}, [&] {
+      std::optional<Recompute> region;
+      if (recomputes) region.emplace();
+      return functional::Dropout(x);
+    });
+    EXPECT_TRUE(Exactly(x.grad(), y.ToVector<double>()));
+    EXPECT_NEAR(Mean(y).Item(), 1, 0.15);
+    return std::pair(y.ToVector(), Rand({}).Item());
+  };
+  EXPECT_EQ(run(true), run(false));
+}
+
 }  // namespace
 }  // namespace nnc::test

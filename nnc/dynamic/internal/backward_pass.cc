@@ -19,22 +19,27 @@ Tensor Restore(const Ref<Value>& value, DType dtype, const Layout& layout, Ref<S
   return View::Wrap(std::move(variable), dtype, layout);
 }
 
-void RestoreSaved(TapeNode& node, GradientContext& context) {
-  for (const Edge& edge : node.inputs) {
+void RestoreSaved(TapeNode& node, Recomputation& recomputation, GradientContext& context) {
+  recomputation.Enter(node, context.upstreams);
+  const uint32_t recomputed = node.region ? node.op->saves : 0;
+  for (int i = 0; i < std::ssize(node.inputs); ++i) {
+    const Edge& edge = node.inputs[i];
+    const Ref<Value> saved = (recomputed & command::SavesInputs(i)) != 0 ? recomputation.Input(node, i) : edge.saved;
     Tensor input;
     if (edge.type.is_number) input = View::Wrap(edge.number, edge.number_varies);
-    if (edge.saved)
-      input = Restore(edge.saved, edge.type.dtype, edge.type.layout, GradEnabled() ? edge.slot : Ref<Slot>());
+    if (saved) input = Restore(saved, edge.type.dtype, edge.type.layout, GradEnabled() ? edge.slot : Ref<Slot>());
     context.inputs.push_back(std::move(input));
     context.input_types.push_back(&edge.type);
     context.gradients.push_back({});
   }
   for (int i = 0; i < std::ssize(node.results); ++i) {
     const TapeResult& result = node.results[i];
+    const Ref<Value> saved =
+        (recomputed & command::SavesResults(i)) != 0 ? recomputation.Result(node, i) : result.saved;
     context.result_layouts.push_back(&result.layout);
-    context.results.push_back(result.saved ? Restore(result.saved, result.dtype, result.layout,
-                                                     GradEnabled() ? node.ResultSlot(i) : Ref<Slot>())
-                                           : Tensor());
+    context.results.push_back(
+        saved ? Restore(saved, result.dtype, result.layout, GradEnabled() ? node.ResultSlot(i) : Ref<Slot>())
+              : Tensor());
   }
 }
 
@@ -169,6 +174,7 @@ void BackwardPass::Run(bool release) {
     Differentiate(node, needed);
     if (release) node.ReleaseHistory(where);
   }
+  recomputation_ = {};
 }
 
 void BackwardPass::Differentiate(TapeNode& node, uint32_t needed) {
@@ -186,7 +192,7 @@ void BackwardPass::Differentiate(TapeNode& node, uint32_t needed) {
   if (node.op->gradient == nullptr) Fail(absl::StrCat(node.op->name, ": this op has no gradient"));
   context.attributes = node.attributes;
   context.needed = needed;
-  RestoreSaved(node, context);
+  RestoreSaved(node, recomputation_, context);
   node.op->gradient(context);
   context.upstreams = {};
 

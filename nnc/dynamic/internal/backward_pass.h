@@ -49,6 +49,7 @@ class BackwardPass {
   PooledVector<Ref<TapeNode>> nodes_;
   PooledVector<const Slot*> written_parameters_;  // Oldest first.
   int requests_ = 0;
+  Recomputation recomputation_;
   PooledVector<SlotState> states_;
   absl::flat_hash_map<const Slot*, size_t, absl::Hash<const Slot*>, std::equal_to<>,
                       PoolAllocator<std::pair<const Slot* const, size_t>>>

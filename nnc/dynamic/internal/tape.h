@@ -13,6 +13,7 @@
 
 #include "nnc/command/op_def.h"
 #include "nnc/core/provenance.h"
+#include "nnc/dynamic/internal/region.h"
 #include "nnc/dynamic/internal/value.h"
 
 namespace nnc::internal {
@@ -79,6 +80,9 @@ struct TapeNode : Counted<TapeNode> {
   // Set if it has lost an operand whose history had been released.
   Location lost_history_at;
   Provenance provenance;
+  // If set, it has saved nothing, and is this step of the region.
+  Ref<Region> region;
+  int step = 0;
   TapeNode* next_to_destroy = nullptr;
   PooledVector<Edge> inputs;
   PooledVector<TapeResult> results;
