@@ -188,6 +188,8 @@ TEST(LayerTable, EachLayerIsItsOp) {
       {"cross_entropy", "'label_smoothing': 0.1", {y, labels}, CrossEntropy(y, labels, {.label_smoothing = 0.1})},
       {"nll_loss", "'reduction': 'sum', 'ignore_index': 0", {y, labels}, -Sum(y.Select(1, 1) * labels)},
       {"mse_loss", "'reduction': 'none'", {x, y}, Square(x - y)},
+      {"binary_cross_entropy", "", {Sigmoid(x), Sigmoid(y)}, BinaryCrossEntropyWithLogits(x, Sigmoid(y))},
+      {"binary_cross_entropy_with_logits", "", {x, Sigmoid(y)}, BinaryCrossEntropy(Sigmoid(x), Sigmoid(y))},
   };
   std::set<std::string> tested = {"swish"};
   for (const auto& [type, options, inputs, want] : cases) {
