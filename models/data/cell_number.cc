@@ -46,11 +46,11 @@ std::string_view TakeDigits(std::string_view& text) {
 
 double ParsePlain(std::string_view text, char mark = '.') {
   double value = kMissing;
-  const char* const end = text.data() + text.size();
+  const char* const begin = text.data();
+  const char* const end = begin + text.size();
   const fast_float::parse_options options(fast_float::chars_format::general, mark);
-  return fast_float::from_chars_advanced(text.data(), end, value, options).ptr == end && std::isfinite(value)
-             ? value
-             : kMissing;
+  return fast_float::from_chars_advanced(begin, end, value, options).ptr == end && std::isfinite(value) ? value
+                                                                                                        : kMissing;
 }
 
 // `text` has no sign.

@@ -173,8 +173,12 @@ class Csv::Scanner {
   char* Unquote(char* at) {
     const uint32_t first_line = line_;
     char* out = at++;
-    for (; at >= end_ || *at != quote_ || *++at == quote_; ++at) {
+    for (;; ++at) {
       if (at >= end_) FailAt(first_line, "a quote opens here and is never closed");
+      if (*at == quote_) {
+        ++at;
+        if (*at != quote_) break;
+      }
       if (*at == '\r' && at[1] == '\n') continue;
       *out = *at == '\r' ? '\n' : *at;
       if (*out++ == '\n') ++line_;

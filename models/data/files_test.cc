@@ -203,7 +203,7 @@ TEST(Image, RefusesCutOffAndOversizedFiles) {
 }
 
 TEST(Fuzz, BinaryFormats) {
-  const auto fuzz = [](const std::string& valid, const std::function<void(const std::string&)>& read) {
+  const auto fuzz = [](const std::string& valid, const auto& read) {
     const test::FuzzCounts counts = test::Fuzz(valid, read, 1000);
     EXPECT_GT(counts.read, 0);
     EXPECT_GT(counts.refused, 0);

@@ -169,7 +169,7 @@ class PngReader {
     auto& self = *static_cast<PngReader*>(png_get_io_ptr(png));
     self.is_cut_off_ = count > self.rest_.size();
     if (self.is_cut_off_) png_error(png, "");
-    std::copy_n(self.rest_.data(), count, bytes);
+    std::ranges::copy(self.rest_.substr(0, count), bytes);
     self.rest_.remove_prefix(count);
   }
 

@@ -147,7 +147,8 @@ Frame FrameOf(const Listing& listing, const Tensor& labels, const Schema::Fields
 }
 
 void RequireImageSchema(const Schema& schema, const std::string& source) {
-  if (schema.kind() == Schema::Kind::kImages && schema.dtype() == kUInt8) return;
+  const bool is_image = schema.kind() == Schema::Kind::kImages && schema.dtype() == kUInt8;
+  if (is_image && (schema.shape()[0] == 1 || schema.shape()[0] == 3)) return;
   io::FailInFile(source, absl::StrCat("the model takes no image files: its inputs are of the kind ",
                                       Quoted(Name(schema.kind())), ", ", ToString(schema.dtype(), schema.shape())));
 }

@@ -26,8 +26,8 @@ using Bytes = std::vector<std::byte>;
 template <typename From, typename To>
 void Widen(Bytes& bytes) {
   Bytes wide(bytes.size() / sizeof(From) * sizeof(To));
-  const auto* from = reinterpret_cast<const From*>(bytes.data());
-  std::transform(from, from + bytes.size() / sizeof(From), reinterpret_cast<To*>(wide.data()), [](From value) {
+  const std::span from(reinterpret_cast<const From*>(bytes.data()), bytes.size() / sizeof(From));
+  std::ranges::transform(from, reinterpret_cast<To*>(wide.data()), [](From value) {
     if (!std::in_range<To>(value)) Fail(absl::StrCat("the element ", value, " is too large for i64"));
     return static_cast<To>(value);
   });

@@ -28,7 +28,7 @@ Trial LoadCsv(const std::string& name, int rows) {
     for (int row = 0; row < rows; ++row) {
       std::string line;
       for (int column = 0; column < kNumericColumns; ++column) {
-        absl::StrAppendFormat(&line, column % 4 == 0 ? "%.0f," : "%.4f,", random.Uniform(0, 200));
+        absl::StrAppendFormat(&line, "%.*f,", column % 4 == 0 ? 0 : 4, random.Uniform(0, 200));
       }
       file << line << "town " << random.Below(12) << (random.Below(2) == 0 ? ",yes\n" : ",no\n");
     }

@@ -79,10 +79,13 @@ def time_images(args: argparse.Namespace) -> None:
     if args.workload == "augment-small":
         decoded.extend(Image.open(path).copy() for path in paths)
     tasks = [(args.workload, first) for first in range(0, len(paths), IMAGE_TRIALS[args.workload][1])]
-    pools = {"threads": multiprocessing.pool.ThreadPool, "processes": multiprocessing.get_context("fork").Pool}
-    with pools[args.way](args.threads) if args.way in pools else contextlib.nullcontext() as pool:
-        run_all = pool.imap if pool else map
-        timing.trial(lambda: list(run_all(make_batch, tasks)), lambda batches: float(np.mean(batches)), args)
+    make_pool = multiprocessing.pool.ThreadPool if args.way == "threads" else multiprocessing.get_context("fork").Pool
+    with contextlib.nullcontext() if args.way == "serial" else make_pool(args.threads) as pool:
+        timing.trial(
+            lambda: list(pool.imap(make_batch, tasks) if pool else map(make_batch, tasks)),
+            lambda batches: float(np.mean(batches)),
+            args,
+        )
 
 
 def main() -> None:
