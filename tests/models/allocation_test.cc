@@ -150,14 +150,16 @@ TEST_F(SteadyCollectives, AllocateNothingOnTwoStreams) {
   EXPECT_EQ(allocations - before, 0);
 }
 
-TEST_P(SteadyStep, PredictsWithoutAllocating) {
+TEST_F(SteadyStep, PredictsWithoutAllocating) {
   const Schema schema({.kind = Schema::Kind::kImages, .shape = {1, 28, 28}, .dtype = kUInt8, .scales = {{70, 90}}});
-  const Predictor predictor(ExportedModel(zoo::Make(GetParam()), schema));
-  const Tensor x = Zeros({1, 1, 28, 28}, {kUInt8});
-  for (int call = 0; call < 3; ++call) predictor(x);
-  const int64_t allocations_before = allocations;
-  for (int call = 0; call < 10; ++call) predictor(x);
-  EXPECT_EQ(allocations - allocations_before, 0);
+  for (const char* name : {"mlp", "cnn", "resnet20"}) {
+    const Predictor predictor(ExportedModel(zoo::Make(name), schema));
+    const Tensor x = Zeros({1, 1, 28, 28}, {kUInt8});
+    for (int call = 0; call < 3; ++call) predictor(x);
+    const int64_t allocations_before = allocations;
+    for (int call = 0; call < 10; ++call) predictor(x);
+    EXPECT_EQ(allocations - allocations_before, 0) << name;
+  }
 }
 
 }  // namespace
