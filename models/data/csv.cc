@@ -221,6 +221,10 @@ class Csv::Outline {
     const int64_t top = FindTop();
     if (top > 0) csv_.notes_.push_back(absl::StrCat("The table starts on line ", records_[top].line, "."));
     const Record first = records_[top];
+    const auto is_number = [&](uint32_t place) { return ReadCellNumber(csv_.Text(first, place)).is_number(); };
+    if (csv_.has_header_ && !options_.header && std::ranges::any_of(FilledPlaces(first), is_number)) {
+      csv_.notes_.push_back(absl::StrCat("Took line ", first.line, " for the header, although it holds numbers."));
+    }
     records_.erase(records_.begin(), records_.begin() + top + (csv_.has_header_ ? 1 : 0));
     if (records_.empty()) FailAt(first.line, "there are no rows below this header");
     uint32_t width = Extent(first);
@@ -280,8 +284,8 @@ class Csv::Outline {
     return Extent(record) <= places_.size();
   }
 
-  // pandas calls columns 0, 1, 2 and so on, but a short row of counts may read the same.
-  bool ArePositionsNames(const Record& record) const {
+  // Columns may be called 0, 1, 2 and so on, or by years, but a short row of counts may read the same.
+  bool IsRunOfNames(const Record& record) const {
     constexpr uint32_t kTooLongForChance = 8;
     const auto has_fraction = [&](const Record& other) {
       return std::ranges::any_of(FilledPlaces(other), [&](uint32_t place) {
@@ -314,9 +318,9 @@ class Csv::Outline {
     const auto recurs = [&](uint32_t place) { return Recurs(record, place); };
     if (numbers.empty()) return 2 * std::ranges::count_if(above_text, recurs) < std::ssize(above_text);
     if (numbers.size() < 2 || !ordered) return false;
-    size_t position = 0;
-    while (position < numbers.size() && numbers[position] == static_cast<double>(position)) ++position;
-    if (position == numbers.size() && position >= 3) return ArePositionsNames(record);
+    const auto jumps = [](double number, double next) { return next != number + 1; };
+    const bool may_be_names = (numbers[0] == 0 && numbers.size() >= 3) || (numbers[0] >= 1900 && numbers[0] <= 2100);
+    if (may_be_names && std::ranges::adjacent_find(numbers, jumps) == numbers.end()) return IsRunOfNames(record);
     return std::ranges::any_of(above_text, [&](uint32_t place) { return HoldsCategories(place); }) &&
            std::ranges::none_of(above_text, recurs);
   }

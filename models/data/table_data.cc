@@ -325,7 +325,8 @@ class Study {
     constexpr int64_t kAlwaysFew = 10;
     const int64_t most = is_asked_for_[column] ? std::ssize(rows) : std::max(std::ssize(rows) / 2, kAlwaysFew);
     const Tally tally = CountLabels(table_, column, rows, most);
-    if (std::ssize(tally) > most) return {};
+    const int64_t filled = std::ssize(rows) - (tally.contains("") ? tally.at("") : 0);
+    if (!is_asked_for_[column] && std::ssize(tally) > std::max(filled / 2, kAlwaysFew)) return {};
     std::vector<std::pair<int64_t, std::string_view>> ranked;
     for (const auto& [name, count] : tally) ranked.emplace_back(-count, name);
     std::ranges::sort(ranked);
@@ -334,6 +335,19 @@ class Study {
     for (const auto& entry : ranked) names.emplace_back(entry.second);
     SortNames(names);
     return names;
+  }
+
+  [[noreturn]] void FailWithoutInputs(const std::vector<std::string>& free_text) const {
+    if (!free_text.empty()) {
+      const int column = table_.Find(free_text[0]);
+      table_.FailAt(0, column,
+                    absl::StrCat(Quoted(table_.text(0, column)),
+                                 " is text, which seldom repeats in this column, and no other column can be an input"));
+    }
+    io::FailInFile(table_.source(),
+                   table_.columns() == 1
+                       ? R"(it has only one column; set "delimiter" or "window")"
+                       : "no column is left as an input: all but the target are ignored, empty or identifiers");
   }
 
   void DescribeInputs(const Rows& rows) {
@@ -362,11 +376,7 @@ class Study {
     Note("Left out ", free_text, ", as text that seldom repeats.");
     Note("Left out ", empty, ", as empty.");
     Note("Took ", categorical, " as categories.");
-    if (kept.empty()) {
-      io::FailInFile(table_.source(), table_.columns() == 1 ? R"(it has only one column; set "delimiter" or "window")"
-                                                            : "no column is left as an input: all are the target, "
-                                                              "identifiers, empty, or text that seldom repeats");
-    }
+    if (kept.empty()) FailWithoutInputs(free_text);
     inputs_ = std::move(kept);
     fields_.shape.back() = std::ssize(inputs_);
   }

@@ -108,6 +108,7 @@ TEST(Csv, TellsAHeaderFromData) {
   EXPECT_EQ(first_name("0,1,2\n5.1,3.5,1\n4.9,3,0\n"), "0/3/2");
   EXPECT_THAT(ErrorIn("0,1,2\n5,3,1\n4,3,0\n"), HasSubstr("line 1: this may be a header or data"));
   EXPECT_EQ(first_name("level\n1,5\n2,25\n"), "level/1/2");
+  EXPECT_EQ(first_name("name,2019,2020\na,1.5,2\nb,3,0.5\n"), "name/3/2");
   EXPECT_EQ(first_name("2019,2020,gain\n5,3,1\n4,3,0\n"), "2019/3/2");
   EXPECT_EQ(first_name("# a b\n1e+00 2e+00\n3 4\n", {.skip_lines = 1}), "column 1/2/2");
   EXPECT_EQ(first_name("# a,b\n1,2\n3,4\n"), "a/2/2");
@@ -187,6 +188,12 @@ TEST(Table, LeavesOutIdentifiersAndFreeText) {
                               {HasSubstr("\"UserId\""), HasSubstr("\"name\" and \"ticket\""), HasSubstr("\"none\"")}));
   EXPECT_THAT(InputNames(ReadAll(text, R"("inputs": ["UserId", "y"], "target": "step")")), ElementsAre("UserId", "y"));
   EXPECT_EQ(ReadAll(text, R"("categories": "step", "ignore": "grade")").schema.prepared_shape(), Dims{40});
+}
+
+TEST(Table, JudgesTextByItsFilledCells) {
+  const std::string text =
+      Lines("weight,y", 80, [](int i) { return (i % 4 == 0 ? std::to_string(i) + " kg," : ",") + std::to_string(i); });
+  EXPECT_THAT(ErrorIn(text), HasSubstr("line 2, column \"weight\": \"0 kg\" is text, which seldom repeats"));
 }
 
 TEST(Table, KeepsCategoriesThatLookAlikeApart) {
