@@ -1,3 +1,5 @@
+#include <sys/sysinfo.h>
+
 #include <cmath>
 #include <limits>
 #include <random>
@@ -101,6 +103,20 @@ TEST(Provenance, ScopesNestAndTheOutermostCallSiteWins) {
     const Scope inner("block");
     EXPECT_EQ(CurrentProvenance().scope, block);
   });
+}
+
+// The system would grant both. Neither is written to, so they take no memory.
+TEST(HostPool, RefusesBlocksThatFitTheMachineOnlyOneAtATime) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "the sanitizer writes an eighth of each block's size";
+#endif
+  struct sysinfo machine = {};
+  ASSERT_EQ(sysinfo(&machine), 0);
+  const size_t bytes = (machine.totalram + machine.totalswap) * machine.mem_unit / 10 * 6;
+  const auto allocate = [&] {
+    return std::shared_ptr<void>(AllocateHost(bytes), [&](void* block) { FreeHost(block, bytes); });
+  };
+  EXPECT_THROW(std::pair(allocate(), allocate()), Error);
 }
 
 TEST(HostPool, GivesAlignedBlocksThatHoldWhatWasAskedFor) {

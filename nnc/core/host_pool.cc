@@ -2,10 +2,15 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cstdint>
 #include <cstdlib>
+#include <fstream>
+#include <optional>
+#include <string>
 
 #include "absl/strings/str_cat.h"
 #include "nnc/core/error.h"
@@ -62,16 +67,57 @@ struct CacheCloser {
   }
 };
 
+// Linux grants more memory than it has, and kills the process that then uses it. So each time that the pools of all
+// threads together have grown by this much, they ask what is left.
+constexpr int64_t kBytesBetweenChecks = int64_t{64} << 20;
+constinit std::atomic<int64_t> held_bytes = 0;
+constinit std::atomic<int64_t> checked_bytes = kBytesBetweenChecks;
+
+// The number after the word `key`, or else the one that the file starts with.
+std::optional<int64_t> ReadNumber(const char* path, std::string_view key = "") {
+  std::ifstream file(path);
+  for (std::string word; word != key && file >> word;) {
+  }
+  int64_t number = 0;
+  return file >> number ? std::optional(number) : std::nullopt;
+}
+
+bool HasRoomFor(int64_t bytes) {
+  const int64_t held = held_bytes + bytes;
+  if (held <= checked_bytes) return true;
+  if (const std::optional<int64_t> kilobytes = ReadNumber("/proc/meminfo", "MemAvailable:")) {
+    const int64_t resident = ReadNumber("/proc/self/status", "RssAnon:").value_or(0) << 10;
+    const int64_t swapped = ReadNumber("/proc/self/status", "VmSwap:").value_or(0) << 10;
+    const int64_t free_swap = ReadNumber("/proc/meminfo", "SwapFree:").value_or(0) << 10;
+    const int64_t container = ReadNumber("/sys/fs/cgroup/memory.max").value_or(INT64_MAX);
+    // The system does not count blocks that nobody has written to yet.
+    const int64_t unwritten = std::max(bytes, held - resident - swapped);
+    if (unwritten + 2 * kBytesBetweenChecks > std::min(*kilobytes << 10, container - resident) + free_swap)
+      return false;
+  }
+  checked_bytes = held + kBytesBetweenChecks;
+  return true;
+}
+
 [[gnu::noinline]] void* AllocateFromSystem(size_t bytes) {
   thread_local const CacheCloser closer;
-  const size_t alignment = bytes >= kHugePage ? kHugePage : kHostAlignment;
   void* block = nullptr;
-  if (posix_memalign(&block, alignment, bytes) != 0) {
+  const auto allocate = [&] {
+    return HasRoomFor(static_cast<int64_t>(bytes)) &&
+           posix_memalign(&block, bytes >= kHugePage ? kHugePage : kHostAlignment, bytes) == 0;
+  };
+  if (!allocate()) {
     ReleaseHostCache();
-    if (posix_memalign(&block, alignment, bytes) != 0) Fail(absl::StrCat("out of memory: ", bytes, " bytes asked for"));
+    if (!allocate()) Fail(absl::StrCat("out of memory: ", bytes, " bytes asked for, with ", +held_bytes, " in use"));
   }
+  held_bytes += static_cast<int64_t>(bytes);
   if (bytes >= kHugePage) madvise(block, bytes, MADV_HUGEPAGE);
   return block;
+}
+
+void FreeToSystem(void* block, size_t bytes) {
+  held_bytes -= static_cast<int64_t>(bytes);
+  std::free(block);
 }
 
 }  // namespace
@@ -89,9 +135,10 @@ void* AllocateHost(size_t bytes) {
 }
 
 void FreeHost(void* block, size_t bytes) {
+  if (!kCaching) return FreeToSystem(block, bytes);
   const SizeClass size = ClassOf(bytes);
   FreeList& list = cache.lists[size.index];
-  if (!kCaching || cache.closed || list.lent == 0 || size.bytes > kMaxCachedBytes) return std::free(block);
+  if (cache.closed || list.lent == 0 || size.bytes > kMaxCachedBytes) return FreeToSystem(block, size.bytes);
   // Starting afresh drops the sizes that the program no longer uses.
   if (cache.bytes + size.bytes > kMaxCachedBytes) ReleaseHostCache();
   --list.lent;
@@ -106,6 +153,7 @@ void ReleaseHostCache() {
       std::free(block);
     }
   }
+  held_bytes -= static_cast<int64_t>(cache.bytes);
   cache.bytes = 0;
 }
 
