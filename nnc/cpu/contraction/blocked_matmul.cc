@@ -30,15 +30,18 @@ void PrefetchRuns(const float* first, int64_t runs, int64_t floats, int64_t stri
 
 // Each thread has a rectangle of the result. It keeps a block of `a` in the second-level cache, and takes it through
 // one panel of `b` after another. Meanwhile the next panel is fetched and packed a piece at a time, so that the
-// multipliers never wait for memory.
+// multipliers never wait for memory. A `b` that seldom changes is packed whole in Begin, and then only fetched.
 class BlockedMatmul final : public Contraction {
  public:
-  BlockedMatmul(const LibraryCall& call, int threads)
+  BlockedMatmul(const LibraryCall& call, const Setting& setting)
       : a_(Factor::A(call)),
         b_(Factor::B(call)),
         terms_(call.a.shape()[1]),
         out_stride_(call.out.layout.strides[0]),
-        row_shares_(BestRowShares(threads)),
+        keeps_b_(setting.keeps_b),
+        row_shares_(BestRowShares(setting.threads)),
+        column_shares_(setting.threads / row_shares_),
+        share_columns_(RoundUp(DivideUp(b_.lines, column_shares_), kPanelColumns)),
         block_rows_(EvenBlock(DivideUp(a_.lines, row_shares_), kMaxBlockRows, micro_.block_rows)),
         block_terms_(EvenBlock(terms_, kMaxBlockTerms, kFloatsPerLine)),
         a_stride_(block_terms_ | kFloatsPerLine),  // An odd number of cache lines, so that rows use all its sets.
@@ -46,28 +49,40 @@ class BlockedMatmul final : public Contraction {
         a_terms_(Multiples(block_terms_, 1)),
         out_rows_(Multiples(micro_.block_rows, out_stride_)) {}
 
-  Needs needs() const override { return {.scratch_bytes = FloatBytes(2 * PanelFloats() + block_rows_ * a_stride_)}; }
+  Needs needs() const override {
+    return {.shared_bytes = keeps_b_ ? FloatBytes(column_shares_ * share_columns_ * terms_) : 0,
+            .scratch_bytes = FloatBytes(2 * PanelFloats() + block_rows_ * a_stride_),
+            .begins = keeps_b_};
+  }
+
+  void Begin(const Operands& operands, Share share) const override {
+    const Range columns = ColumnsOf(share);
+    const Range terms = RowShare(share).Of(terms_, block_terms_);
+    for (int64_t term = terms.begin; term < terms.end; term += block_terms_) {
+      for (int64_t column = columns.begin; column < columns.end; column += kPanelColumns) {
+        Pack(operands, PanelAt(operands, share, term, column));
+      }
+    }
+  }
 
   void Multiply(const Operands& operands, Share share) const override {
-    const Range rows = Share{share.index % row_shares_, row_shares_}.Of(a_.lines);
-    const Range columns = Share{share.index / row_shares_, share.count / row_shares_}.Of(b_.lines, kFloatsPerLine);
+    const Range rows = RowShare(share).Of(a_.lines);
+    const Range columns = ColumnsOf(share);
     if (rows.size() == 0 || columns.size() == 0) return;
     float* const block = Floats(operands.scratch) + 2 * PanelFloats();
-    Panel panel = PanelAt(0, columns.begin, columns, Floats(operands.scratch));
-    for (int64_t piece = 0; piece < Pieces(panel); ++piece) Pack(operands, PieceOf(panel, piece));
+    Panel panel = PanelAt(operands, share, 0, columns.begin);
+    if (!keeps_b_) Pack(operands, panel);
+    const auto panel_at = [&](int64_t term, int64_t column) { return PanelAt(operands, share, term, column, &panel); };
 
     for (int64_t row = rows.begin; row < rows.end; row += block_rows_) {
       const Range block_rows = {row, std::min(row + block_rows_, rows.end)};
       for (int64_t term = 0; term < terms_; term += block_terms_) {
         a_.CopyByLine(micro_, a_.At(operands.a, row, term), block_rows.size(), panel.terms, block, a_stride_);
         for (int64_t column = columns.begin; column < columns.end; column += kPanelColumns) {
-          float* const spare =
-              Floats(operands.scratch) + (panel.packed == Floats(operands.scratch) ? PanelFloats() : 0);
-          const Panel next =
-              column + kPanelColumns < columns.end ? PanelAt(term, column + kPanelColumns, columns, spare)
-              : term + block_terms_ < terms_       ? PanelAt(term + block_terms_, columns.begin, columns, spare)
-              : block_rows.end < rows.end          ? PanelAt(0, columns.begin, columns, spare)
-                                                   : Panel();
+          const Panel next = column + kPanelColumns < columns.end ? panel_at(term, column + kPanelColumns)
+                             : term + block_terms_ < terms_       ? panel_at(term + block_terms_, columns.begin)
+                             : block_rows.end < rows.end          ? panel_at(0, columns.begin)
+                                                                  : Panel();
           MultiplyPanel(operands, block, block_rows, panel, next);
           panel = next;
         }
@@ -98,19 +113,39 @@ class BlockedMatmul final : public Contraction {
     return best;
   }
 
-  int64_t PanelFloats() const { return block_terms_ * kPanelColumns; }
-  Panel PanelAt(int64_t term, int64_t column, Range columns, float* packed) const {
-    return {term, column, std::min(block_terms_, terms_ - term), std::min(kPanelColumns, columns.end - column), packed};
+  Share RowShare(Share share) const { return {share.index % row_shares_, row_shares_}; }
+  Range ColumnsOf(Share share) const {
+    return Share{share.index / row_shares_, column_shares_}.Of(b_.lines, kFloatsPerLine);
   }
 
+  int64_t PanelFloats() const { return block_terms_ * kPanelColumns; }
+
+  // Panels that are kept lie in order of use. Others take turns in scratch with the one that is `in_use`.
+  Panel PanelAt(const Operands& operands, Share share, int64_t term, int64_t column,
+                const Panel* in_use = nullptr) const {
+    const Range columns = ColumnsOf(share);
+    const int64_t terms = std::min(block_terms_, terms_ - term);
+    float* packed = Floats(operands.scratch);
+    if (keeps_b_) {
+      packed = Floats(operands.shared) + (share.index / row_shares_ * terms_ + term) * share_columns_ +
+               (column - columns.begin) * terms;
+    } else if (in_use != nullptr && in_use->packed == packed) {
+      packed += PanelFloats();
+    }
+    return {term, column, terms, std::min(kPanelColumns, columns.end - column), packed};
+  }
+
+  // Whether the panels are read a term at a time.
+  bool IsReadByTerm() const { return keeps_b_ || b_.has_adjacent_lines(); }
+
   int64_t Pieces(const Panel& panel) const {
-    return b_.has_adjacent_lines() ? DivideUp(panel.terms, kPieceRuns)
-                                   : DivideUp(panel.columns, kPieceRuns) * DivideUp(panel.terms, kRunFloats);
+    return IsReadByTerm() ? DivideUp(panel.terms, kPieceRuns)
+                          : DivideUp(panel.columns, kPieceRuns) * DivideUp(panel.terms, kRunFloats);
   }
 
   Panel PieceOf(const Panel& panel, int64_t piece) const {
     const auto [terms, columns] =
-        b_.has_adjacent_lines() ? std::pair(kPieceRuns, kPanelColumns) : std::pair(kRunFloats, kPieceRuns);
+        IsReadByTerm() ? std::pair(kPieceRuns, kPanelColumns) : std::pair(kRunFloats, kPieceRuns);
     const int64_t term = piece % DivideUp(panel.terms, terms) * terms;
     const int64_t column = piece / DivideUp(panel.terms, terms) * columns;
     return {panel.term + term, panel.column + column, std::min(terms, panel.terms - term),
@@ -118,6 +153,7 @@ class BlockedMatmul final : public Contraction {
   }
 
   void Prefetch(const Operands& operands, const Panel& piece) const {
+    if (keeps_b_) return PrefetchRuns(piece.packed, piece.terms, piece.columns, kPanelColumns);
     const float* const first = b_.At(operands.b, piece.column, piece.term);
     b_.has_adjacent_lines() ? PrefetchRuns(first, piece.terms, piece.columns, b_.term_stride)
                             : PrefetchRuns(first, piece.columns, piece.terms, b_.line_stride);
@@ -152,7 +188,7 @@ class BlockedMatmul final : public Contraction {
         PrefetchRuns(product.out, product.rows, product.columns, out_stride_);
         micro_.multiply(product);
       }
-      Pack(operands, piece);
+      if (!keeps_b_) Pack(operands, piece);
     }
   }
 
@@ -161,7 +197,10 @@ class BlockedMatmul final : public Contraction {
   Factor b_;
   int64_t terms_;
   int64_t out_stride_;
+  bool keeps_b_;
   int row_shares_;
+  int column_shares_;
+  int64_t share_columns_;
   int64_t block_rows_;
   int64_t block_terms_;
   int64_t a_stride_;
@@ -173,7 +212,7 @@ class BlockedMatmul final : public Contraction {
 }  // namespace
 
 std::unique_ptr<Contraction> MakeBlockedMatmul(const LibraryCall& call, const Setting& setting) {
-  return std::make_unique<BlockedMatmul>(call, setting.threads);
+  return std::make_unique<BlockedMatmul>(call, setting);
 }
 
 }  // namespace nnc::cpu

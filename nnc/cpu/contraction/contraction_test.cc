@@ -57,13 +57,13 @@ class Problem : command::StepSink {
     want_ = -1;
   }
 
-  void Check(const Method& method, int threads) {
+  void Check(const Method& method, int threads, bool keeps_b = false) {
     if (want_ < 0) {
       const command::Attributes none;
       command::Lowering lowering(*this, {}, none, {});
       want_ = ExpandContraction(lowering, call_).buffer;
     }
-    const Bytes got = Run(*method(call_, {threads}), threads);
+    const Bytes got = Run(*method(call_, {.threads = threads, .keeps_b = keeps_b}), threads);
     const DType dtype = call_.out.dtype;
     const double tolerance = dtype == kFloat32 ? 1e-5 : 1e-2;
     for (int64_t i = 0; i < call_.out.layout.count(); ++i) {
@@ -163,6 +163,7 @@ void CheckEveryMethod(Problem& problem) {
     if (call.kind != Kind::kMatmul) problem.Check(MakeDirectConv, threads);
     if (call.kind != Kind::kMatmul || call.a.layout.rank() > 2) continue;
     for (const auto make : {MakeMatmul, MakeBlockedMatmul, MakeSkinnyMatmul}) problem.Check(make, threads);
+    for (const auto make : {MakeMatmul, MakeBlockedMatmul}) problem.Check(make, threads, /*keeps_b=*/true);
   }
 }
 
