@@ -5,14 +5,32 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
 #include "models/deploy/replay.h"
 #include "nnc/compiler/compiler.h"
 #include "nnc/dynamic/backends.h"
 #include "nnc/dynamic/uninitialized.h"
 
 namespace nnc::deploy {
+namespace {
 
-BatchPlan::BatchPlan(const Recording& recording, std::span<const Tensor> weights, Device device, int threads)
+class StopTap final : public runtime::Tap {
+ public:
+  explicit StopTap(const std::stop_token& stop) : stop_(stop) {}
+
+  void BeforeStep(const runtime::Plan& /*plan*/, int /*step*/, const runtime::Bindings& /*bindings*/) override {
+    CheckNotStopped(stop_);
+  }
+  void AfterStep(const runtime::Plan& /*plan*/, int /*step*/, const runtime::Bindings& /*bindings*/) override {}
+
+ private:
+  const std::stop_token& stop_;
+};
+
+}  // namespace
+
+BatchPlan::BatchPlan(const Recording& recording, std::span<const Tensor> weights, Device device, int threads,
+                     std::optional<int64_t> max_workspace_bytes)
     : backend_(BackendOf(device)), options_{.threads = threads} {
   std::map<const void*, int> weight_at;
   for (int i = 0; i < std::ssize(weights); ++i) {
@@ -27,15 +45,23 @@ BatchPlan::BatchPlan(const Recording& recording, std::span<const Tensor> weights
   for (const int output : graph.outputs) {
     outputs_.push_back({.dtype = graph.values[output].dtype, .layout = graph.values[output].layout});
   }
-  runtime::Plan plan = compiler::CompileGraph(graph, backend_, options_);
+  const auto plan = std::make_shared<runtime::Plan>(compiler::CompileGraph(graph, backend_, options_));
   const int64_t end = std::ranges::count_if(graph.values, &symbolic::Value::is_input);
-  for (runtime::Buffer& buffer : plan.buffers) {
+  for (runtime::Buffer& buffer : plan->buffers) {
     buffer.is_constant = buffer.place == runtime::Buffer::Place::kArgument && buffer.position < end &&
                          buffer.position >= end - std::ssize(captured_);
   }
   // Errors then point at the call that fails, and not at the one that made the plan.
-  for (runtime::Origin& origin : plan.origins) origin.provenance = {};
-  plan_ = std::make_shared<const runtime::Plan>(std::move(plan));
+  for (runtime::Origin& origin : plan->origins) origin.provenance = {};
+  plan_ = plan;
+
+  const auto needs = [&] { return static_cast<int64_t>(backend_.Prepare(plan_, options_)->workspace_bytes()); };
+  if (!max_workspace_bytes || needs() <= *max_workspace_bytes) return;
+  for (runtime::Buffer& buffer : plan->buffers) buffer.is_constant = false;
+  if (const int64_t bytes = needs(); bytes > *max_workspace_bytes) {
+    Fail(absl::StrCat("this batch needs ", bytes, " bytes of workspace, and max_workspace_bytes is ",
+                      *max_workspace_bytes));
+  }
 }
 
 std::unique_ptr<BatchPlan::Instance> BatchPlan::TakeInstance() {
@@ -50,7 +76,8 @@ std::unique_ptr<BatchPlan::Instance> BatchPlan::TakeInstance() {
   return std::make_unique<Instance>(std::move(executable), workspace.tensor, workspace.bytes.data());
 }
 
-TensorList BatchPlan::Run(std::span<const Tensor> inputs, std::span<const Tensor> weights, int64_t version) {
+TensorList BatchPlan::Run(std::span<const Tensor> inputs, std::span<const Tensor> weights, int64_t version,
+                          const std::stop_token& stop) {
   std::unique_ptr<Instance> instance = TakeInstance();
   const absl::Cleanup give_back = [&] {
     const std::scoped_lock lock(mutex_);
@@ -74,9 +101,10 @@ TensorList BatchPlan::Run(std::span<const Tensor> inputs, std::span<const Tensor
     outputs.push_back(std::move(output.tensor));
   }
 
+  StopTap tap(stop);
   instance->executable->Run(
       {.arguments = instance->arguments, .workspace = instance->workspace_address, .constants_unchanged = is_unchanged},
-      /*tap=*/nullptr);
+      stop.stop_possible() ? &tap : nullptr);
   // The next run may be another thread's, and a bad index belongs to this call.
   backend_.Wait();
   instance->version = version;

@@ -7,7 +7,9 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
+#include <stop_token>
 #include <vector>
 
 #include "models/layers/module_body.h"
@@ -19,11 +21,13 @@ namespace nnc::deploy {
 class BatchPlan {
  public:
   // `weights` are those of the recording's captured tensors that later runs may replace.
-  BatchPlan(const Recording& recording, std::span<const Tensor> weights, Device device, int threads);
+  BatchPlan(const Recording& recording, std::span<const Tensor> weights, Device device, int threads,
+            std::optional<int64_t> max_workspace_bytes);
 
   // The inputs are on the device, with the recording's strides. `version` is positive, and tells the weights from all
   // others.
-  TensorList Run(std::span<const Tensor> inputs, std::span<const Tensor> weights, int64_t version);
+  TensorList Run(std::span<const Tensor> inputs, std::span<const Tensor> weights, int64_t version,
+                 const std::stop_token& stop);
 
  private:
   // What one run at a time needs. Its workspace keeps the weights that the back end has packed.

@@ -258,6 +258,51 @@ TEST(Predictor, ReadersSeeAllOldOrAllNewWeights) {
   }
 }
 
+TEST(Predictor, LargeWeightsArePackedOnceIfTheWorkspaceHasRoom) {
+  const OnDevice on_device(Device::Cpu());
+  constexpr int64_t kWidth = 700;
+  constexpr int64_t kWeightBytes = kWidth * kWidth * sizeof(float);
+  const Tensor x = Randn({200, kWidth});
+  const ExportedModel exported(Sequential(Linear(kWidth), Relu, Linear(kWidth)), {x});
+  const int threads = ThreadCount();
+  SetThreadCount(1);
+  for (const int64_t limit : {4 * kWeightBytes, kWeightBytes}) {
+    const Predictor predictor(exported, {.max_plans = 1, .max_workspace_bytes = limit});
+    for (int round = 0; round < 2; ++round) {
+      const Module model = Sequential(Linear(kWidth), Relu, Linear(kWidth));
+      const Tensor want = Infer(model, x);
+      predictor.Publish(model.State());
+      for (int call = 0; call < 2; ++call) EXPECT_TRUE(Agree(predictor(x), want));
+    }
+    EXPECT_THAT(ErrorOf([&] { predictor(Zeros({5 * kWidth, kWidth})); }), HasSubstr("bytes of workspace"));
+  }
+  SetThreadCount(threads);
+}
+
+TEST_P(Deployment, ACallCanBeCancelledWhileItRunsOrWaits) {
+  const Module model = SmallCnn();
+  const Tensor x = Randn({3, 2, 4, 4});
+  const Tensor want = Infer(model, x);
+  const Predictor predictor(ExportedModel(model, {x}), {.max_plans = compiled() ? 1 : 0, .max_calls = 1});
+  const std::stop_source source;
+  std::atomic<int> calls = 0;
+  const auto serve = [&] {
+    const auto call_for_ever = [&] {
+      for (;; ++calls) EXPECT_TRUE(Agree(predictor.Call({x}, source.get_token())[0], want));
+    };
+    EXPECT_THAT(ErrorOf(call_for_ever), HasSubstr("the call was cancelled"));
+    calls += 10;
+  };
+  {
+    const std::array servers = {std::jthread(serve), std::jthread(serve), std::jthread(serve)};
+    while (calls < 10) std::this_thread::yield();
+    source.request_stop();
+  }
+  EXPECT_TRUE(Agree(predictor(x), want));
+  // With one call at a time, no two compile the same plan.
+  EXPECT_EQ(predictor.compilations(), compiled() ? 1 : 0);
+}
+
 template <typename Function>
 std::string Refusal(Function function) {
   return ErrorOf([&] { ExportedModel(function, {Zeros({2, 3})}); });

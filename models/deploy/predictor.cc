@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <atomic>
+#include <condition_variable>
 #include <map>
 #include <mutex>
 #include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "models/deploy/batch_plan.h"
 #include "models/deploy/replay.h"
@@ -41,6 +43,8 @@ class Predictor::Impl {
        std::optional<Schema> schema, const PredictorOptions& options)
       : graphs_(std::move(graphs)), schema_(std::move(schema)), options_(options), inputs_(graphs_->general.inputs) {
     if (options.max_plans < 0) Fail(absl::StrCat("max_plans must not be negative, but is ", options.max_plans));
+    if (options.max_calls.value_or(1) < 1) Fail(absl::StrCat("max_calls must be positive, not ", *options.max_calls));
+    if (options.max_workspace_bytes && options.max_plans == 0) Fail("max_workspace_bytes needs max_plans above 0");
     options_.applies_schema &= schema_.has_value();
     if (options_.applies_schema) inputs_ = {ValueType::Batched(schema_->dtype(), schema_->shape())};
     batched_input_ = std::ranges::find_if(inputs_, &ValueType::is_batched) - inputs_.begin();
@@ -54,9 +58,11 @@ class Predictor::Impl {
     Install(std::move(moved));
   }
 
-  TensorList Call(std::span<const Tensor> given) {
+  TensorList Call(std::span<const Tensor> given, const std::stop_token& stop = {}) {
     const NoGrad no_grad;
     const int64_t batch = BatchOf(given);
+    TakeTurn(stop);
+    const absl::Cleanup end_turn = [&] { EndTurn(); };
     TensorList inputs;
     inputs.reserve(given.size());
     for (const Tensor& input : given) inputs.push_back(Admit(input, inputs.size(), batch));
@@ -64,17 +70,18 @@ class Predictor::Impl {
     auto [weights, plan, deserves_plan] = Look(batch);
     const BoundGraph& graph = GraphFor(*weights, batch);
     const auto interpret = [&](std::span<const Tensor> x) {
-      if (!options_.applies_schema) return graph.Replay(x, batch);
-      std::vector<Tensor> outputs = graph.Replay(std::array{schema_->Prepare(x[0])}, batch);
+      if (!options_.applies_schema) return graph.Replay(x, batch, stop);
+      std::vector<Tensor> outputs = graph.Replay(std::array{schema_->Prepare(x[0])}, batch, stop);
       outputs[0] = schema_->Finish(outputs[0]);
       return outputs;
     };
     if (deserves_plan) {
       const Recording recording = Record(deploy::TypesAt(inputs_, batch), options_.device, interpret);
-      plan = std::make_shared<BatchPlan>(recording, graph.tensors, options_.device, ThreadCount());
+      plan = std::make_shared<BatchPlan>(recording, graph.tensors, options_.device, ThreadCount(),
+                                         options_.max_workspace_bytes);
       Keep(batch, plan);
     }
-    if (plan != nullptr) return plan->Run(inputs, graph.tensors, weights->version);
+    if (plan != nullptr) return plan->Run(inputs, graph.tensors, weights->version, stop);
     const std::vector<Tensor> outputs = interpret(inputs);
     if (!IsTracing()) BackendOf(options_.device).Wait();
     return {outputs.begin(), outputs.end()};
@@ -130,6 +137,20 @@ class Predictor::Impl {
     weights_.swap(other);
   }
 
+  void TakeTurn(const std::stop_token& stop) {
+    if (!options_.max_calls) return;
+    std::unique_lock lock(mutex_);
+    if (!turn_ended_.wait(lock, stop, [&] { return running_ < *options_.max_calls; })) deploy::CheckNotStopped(stop);
+    ++running_;
+  }
+
+  void EndTurn() {
+    if (!options_.max_calls) return;
+    const std::scoped_lock lock(mutex_);
+    --running_;
+    turn_ended_.notify_one();
+  }
+
   int64_t BatchOf(std::span<const Tensor> inputs) const {
     if (inputs.size() != inputs_.size()) {
       Fail(absl::StrCat("the model takes ", inputs_.size(), inputs_.size() == 1 ? " input" : " inputs",
@@ -171,6 +192,8 @@ class Predictor::Impl {
       cached.last_call = ++calls_;
       return {weights_, cached.plan};
     }
+    // Nothing bounds the memory of a call that runs op by op.
+    if (options_.max_workspace_bytes) return {weights_, nullptr, true};
     return {weights_, nullptr, std::ssize(plans_) < options_.max_plans || ++misses_ % kMissesPerPlan == 0};
   }
 
@@ -200,6 +223,8 @@ class Predictor::Impl {
   std::vector<CachedPlan> plans_;
   int64_t calls_ = 0;
   int64_t misses_ = 0;
+  int running_ = 0;
+  std::condition_variable_any turn_ended_;
 };
 
 Predictor::Predictor(const std::string& path, const PredictorOptions& options, Location where)
@@ -210,9 +235,9 @@ Predictor::Predictor(const ExportedModel& model, const PredictorOptions& options
   impl_ = std::make_shared<Impl>(model.graphs_, model.state_, model.constants_, model.schema_, options);
 }
 
-TensorList Predictor::Call(std::span<const Tensor> inputs, Location where) const {
+TensorList Predictor::Call(std::span<const Tensor> inputs, const std::stop_token& stop, Location where) const {
   const CallSite site(where);
-  return impl_->Call(inputs);
+  return impl_->Call(inputs, stop);
 }
 
 Tensor Predictor::CallForOne(std::span<const Tensor> inputs, Location where) const {

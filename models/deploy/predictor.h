@@ -16,6 +16,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <string>
 
 #include "models/deploy/exported_model.h"
@@ -29,6 +30,11 @@ struct PredictorOptions {
   int max_plans = 8;
   // Otherwise it takes and gives what the network does.
   bool applies_schema = true;
+  // How many calls may compute at once. Others wait their turn.
+  std::optional<int> max_calls;
+  // The most that a plan may use for one call, beside its inputs, outputs and weights. Then every batch size gets a
+  // plan. One that needs more does without packed weights or, if that is still too much, is an Error.
+  std::optional<int64_t> max_workspace_bytes;
 };
 
 class Predictor {
@@ -44,10 +50,13 @@ class Predictor {
   Tensor operator()(const Operand& x, const More&... more) const {
     return CallForOne(std::array<Tensor, 1 + sizeof...(more)>{x, more...}, x.where());
   }
-  // For a model with several outputs.
-  TensorList Call(std::span<const Tensor> inputs, Location where = Location::current()) const;
-  TensorList Call(std::initializer_list<Tensor> inputs, Location where = Location::current()) const {
-    return Call(std::span(inputs), where);
+  // For a model with several outputs, or a call that another thread may cancel. Once a stop is requested, the call
+  // ends with an Error before its next step.
+  TensorList Call(std::span<const Tensor> inputs, const std::stop_token& stop = {},
+                  Location where = Location::current()) const;
+  TensorList Call(std::initializer_list<Tensor> inputs, const std::stop_token& stop = {},
+                  Location where = Location::current()) const {
+    return Call(std::span(inputs), stop, where);
   }
 
   // Copies a new state, such as Module::State() gives, with the same names, dtypes and shapes. Each call uses the old

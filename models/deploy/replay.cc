@@ -192,7 +192,8 @@ BoundGraph::BoundGraph(PortableGraph graph, const TensorMap& named) : graph(std:
   }
 }
 
-std::vector<Tensor> BoundGraph::Replay(std::span<const Tensor> inputs, int64_t batch) const {
+std::vector<Tensor> BoundGraph::Replay(std::span<const Tensor> inputs, int64_t batch,
+                                       const std::stop_token& stop) const {
   const NoGrad no_grad;
   if (inputs.size() != graph.inputs.size()) Fail(absl::StrCat("the graph takes ", graph.inputs.size(), " inputs"));
   const OnDevice on_device(inputs[0].device());
@@ -205,6 +206,7 @@ std::vector<Tensor> BoundGraph::Replay(std::span<const Tensor> inputs, int64_t b
   std::vector<int> uses_left = CountUses(graph);
   const std::array<const std::vector<Tensor>*, 3> sources = {&conformed, &tensors, &results};
   for (const Node& node : graph.nodes) {
+    CheckNotStopped(stop);
     OperandList values;
     bool may_overwrite = false;
     for (const Argument& argument : node.arguments) {

@@ -5,6 +5,7 @@
 #define MODELS_DEPLOY_REPLAY_H_
 
 #include <span>
+#include <stop_token>
 #include <string_view>
 #include <vector>
 
@@ -20,7 +21,7 @@ struct BoundGraph {
   BoundGraph(PortableGraph graph, const TensorMap& named);
 
   // Trusts nothing in the graph: a view outside its value, or an op that is misapplied, is an Error.
-  std::vector<Tensor> Replay(std::span<const Tensor> inputs, int64_t batch) const;
+  std::vector<Tensor> Replay(std::span<const Tensor> inputs, int64_t batch, const std::stop_token& stop = {}) const;
 
   // Does now what need not be done in each run. It computes the nodes that depend on neither the inputs nor the batch
   // size, folds batch norms into the weights before them, and lays weights out as the libraries want. The graph that
@@ -30,6 +31,10 @@ struct BoundGraph {
   PortableGraph graph;
   std::vector<Tensor> tensors;  // After Fold, those that are no longer used are undefined.
 };
+
+inline void CheckNotStopped(const std::stop_token& stop) {
+  if (stop.stop_requested()) Fail("the call was cancelled");
+}
 
 // Where the variable starts, which tells it from all others for as long as it lives.
 inline const void* VariableAddress(const Tensor& view) {
