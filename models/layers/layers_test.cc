@@ -105,10 +105,20 @@ TEST(Module, RefusesParametersThatNoOptimiserWouldFind) {
 }
 
 TEST(Module, AnUnlistedLayerWithoutStateFollowsItsCallersMode) {
-  const Module model = [](const Tensor& x) { return Dropout(1)(x); };
-  EXPECT_TRUE(Exactly(model(Ones({2})), {0, 0}));
+  for (const Module& layer : {Dropout(1), Sequential(Relu, Sequential(Dropout(1)))}) {
+    const Module model = [layer](const Tensor& x) { return layer(x); };
+    EXPECT_TRUE(Exactly(model(Ones({2})), {0, 0}));
+    model.Eval();
+    EXPECT_TRUE(Exactly(model(Ones({2})), {1, 1}));
+  }
+}
+
+TEST(Module, AListedLayerKeepsItsModeInsideAnUnlistedOne) {
+  const Module dropout = Dropout(1);
+  const Module model = Sequential(dropout, [dropout](const Tensor& x) { return Sequential(dropout)(x + 1); });
   model.Eval();
-  EXPECT_TRUE(Exactly(model(Ones({2})), {1, 1}));
+  dropout.Train();
+  EXPECT_TRUE(Exactly(model(Ones({2})), {0, 0}));
 }
 
 TEST(Module, RefusesClashingNamesAndParametersThatAreViewsOfOneVariable) {

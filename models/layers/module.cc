@@ -17,9 +17,10 @@ namespace nnc {
 class Module::Frame {
  public:
   explicit Frame(Impl& module) : module_(module), outer_(innermost_), name_(module.name), training_(module.training) {
-    if (outer_ != nullptr && !TakeNameFromCaller() && !module.CheckListed() && !HasMembers()) {
-      training_ = outer_->training_;  // No Train or Eval would reach it.
-    }
+    // No Train or Eval would reach an unlisted module. One with state, such as a frozen network, keeps its own mode.
+    const bool is_reached = outer_ == nullptr || (TakeNameFromCaller() && !outer_->follows_caller_);
+    follows_caller_ = !is_reached && !module.CheckListed() && !HasState();
+    if (follows_caller_) training_ = outer_->training_;
     innermost_ = this;
   }
   Frame(const Frame&) = delete;
@@ -31,11 +32,18 @@ class Module::Frame {
   Impl& module() const { return module_; }
   std::string_view name() const { return name_; }
   bool training() const { return training_; }
+  bool follows_caller() const { return follows_caller_; }
   // Empty for a lone op, which a scope around it would not make clearer.
   std::string_view scope() const { return module_.body->is_user_code || HasMembers() ? name_ : std::string_view(); }
 
  private:
   bool HasMembers() const { return !module_.members.tensors_.empty() || !module_.members.children_.empty(); }
+
+  bool HasState() const {
+    bool has_state = false;
+    module_.ForEachTensor([&](const ModuleTensor& /*tensor*/) { has_state = true; });
+    return has_state;
+  }
 
   bool TakeNameFromCaller() {
     const std::string* name = outer_->module_.NameOf(module_);
@@ -49,6 +57,7 @@ class Module::Frame {
   const Frame* outer_;
   std::string_view name_;
   bool training_;
+  bool follows_caller_ = false;
 };
 
 void Module::Impl::IndexChildren() {
@@ -81,6 +90,7 @@ std::pair<const Module::Impl*, Members::Position> Module::Impl::Locate(std::stri
 bool Module::Impl::CheckListed() {
   bool listed = Frame::innermost() == nullptr;
   for (const Frame* frame = Frame::innermost(); frame != nullptr && !listed; frame = frame->outer()) {
+    if (frame->follows_caller()) continue;
     frame->module().ForEachModule([&](const Impl& module) { listed |= &module == this; });
   }
   if (listed) return true;
