@@ -66,7 +66,8 @@ Config::Config(std::string text, std::string source, Args args)
   if (root_.Find("model") == nullptr) root_.Fail(R"(the key "model" is missing)");
 
   const Json declared = MemberOrEmpty(root_, "args");
-  Json::Object values = declared.members();
+  configuration::CheckDefaults(declared);
+  Json::Object values = configuration::Arguments().Fill(declared).members();
   Args unused = args_;
   for (auto& [name, value] : values) {
     if (const auto given = unused.extract(name)) value = value.Replaced(ReadArgument(given.mapped(), value, name));

@@ -252,11 +252,23 @@ TEST(Network, RepeatsAndConditionsKeepNamesSteady) {
       Exactly(Layer("[{'type': 'exp', 'repeat': 0}, {'type': 'exp', 'name': 'e', 'repeat': 0}]")(Ones({})), {1}));
 }
 
+TEST(Network, EachCopyOfANamedRepeatReusesTheSameLayer) {
+  const Module model = Layer(R"([{'type': 'scale', 'factor': 2},
+      {'name': 'run', 'repeat': 3, 'layers': [{'reuse': '0'}, {'type': 'scale', 'factor': 5}]}])");
+  EXPECT_TRUE(Exactly(model(Ones({})), {2000}));
+}
+
 TEST(Network, AnInnerInitialiserWinsAndALayerCanBeFrozen) {
   const Module model = Layer(R"({'init': {'*': 1, '*.bias': 2}, 'layers': [
       {'type': 'linear', 'outputs': 1, 'frozen': true}, {'type': 'linear', 'outputs': 1, 'init': {'weight': 10}}]})");
   EXPECT_TRUE(Exactly(model(Ones({1})), {32}));
   EXPECT_EQ(Summarize(model, {{1}}).trainable, 2);
+}
+
+TEST(Network, ALayerOfAFrozenListCanBeTrained) {
+  const Module model = Layer(R"({'frozen': true, 'layers': [
+      {'type': 'linear', 'outputs': 4}, {'type': 'linear', 'outputs': 1, 'frozen': false}]})");
+  EXPECT_EQ(Summarize(model, {{1}}).trainable, 5);
 }
 
 TEST(Network, TheEightBranchesOfP01Have16TensorsAnd230Values) {
@@ -293,6 +305,7 @@ TEST(Arguments, AreReadAsTheKindOfTheirDefault) {
       'model': [{'type': 'linear', 'outputs': '$outputs'}]})";
   const Config config = Parse(text, Config::ParseArgs({"n=010", "x=.25", "on=True", "text=$007=", "list=[1, 2]"}));
   EXPECT_EQ(config.data()["all"].Dump(), Text("[10, 0.25, true, '$007=', [1, 2], '$n', 'a$n']"));
+  EXPECT_EQ(Parse("{'args': {'t': '$$US'}, 'data': {'t': '$t'}, 'model': []}").data()["t"].AsString(), "$US");
   EXPECT_EQ(config.train().epochs, 10);
   EXPECT_EQ(config.train().batch_size, std::nullopt);
   EXPECT_THAT(ErrorOf([&] { config.MakeModel(); }), HasSubstr(R"(the argument "outputs" has no default)"));
@@ -345,7 +358,7 @@ TEST(Training, SchedulesSpanTheRun) {
   EXPECT_TRUE(Near(factors("{'type': 'exponential', 'gamma': 4, 'period': 2}"), {1, 2, 4, 64, 1024}));
   EXPECT_TRUE(
       Near(factors("{'type': 'exponential', 'gamma': 4, 'period': 2, 'staircase': true}"), {1, 1, 4, 64, 1024}));
-  EXPECT_TRUE(Near(factors("{'factor': 2, 'warm_up': 2, 'warm_up_from': 0.5}"), {0.5, 0.75, 2, 2, 2}));
+  EXPECT_TRUE(Near(factors("{'factor': 2, 'warm_up': 2, 'warm_up_from': 0.5}"), {1, 1.5, 2, 2, 2}));
 }
 
 // Reads it, and runs it on a batch of [3].
@@ -420,6 +433,9 @@ TEST(Errors, OthersLeadToTheirPlace) {
        R"(model: the input "a" is a batch of [4])"},
       {"{'model': [], 'optimizer': {'lr': -1}}", "optimizer: adam: lr"},
       {"{'model': [], 'schedule': {'warm_up': 0.1}}", "schedule.warm_up: expected a whole number"},
+      {"{'args': {'a': 1, 'b': ['$a']}, 'model': []}", "args.b[0]: one default cannot name another"},
+      {"{'args': {'w': 1}, 'blocks': {'b': {'args': {'w': 2, 'h': '$w'}, 'layers': []}}, 'model': []}",
+       "blocks.b.args.h: one default cannot name another"},
       {"{'model': [], 'data': 'x.csv'}", "data: expected an object"},
   };
   for (const auto& [text, want] : cases) EXPECT_THAT(Complaint(text), HasSubstr("n.json: " + want));

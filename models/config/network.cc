@@ -47,6 +47,8 @@ struct Level {
   const Level* outer = nullptr;
   std::string path;
   int depth = 0;
+  // The copies of a named repeat are not written as a list, so their numbers must not hide those of the list around it.
+  bool is_repeat = false;
   std::map<std::string, Made, std::less<>> earlier;
 };
 
@@ -57,6 +59,7 @@ class Builder {
       const Json block = AsObject(definition);
       block.AllowOnly({"args", "inputs", "layers", "outputs"});
       if (const Json* args = block.Find("args")) {
+        CheckDefaults(*args);
         for (const auto& [arg, fallback] : args->members()) {
           if (std::ranges::count(kCommonKeys, arg) > 0)
             fallback.Fail("every layer has this key, so it cannot be an argument");
@@ -157,7 +160,7 @@ class Builder {
     }
     if (const Json* ties = entry.Find("tie")) Tie(module, *ties, level);
     if (const Json* initializers = entry.Find("init")) Initialize(module, *initializers);
-    if (entry.Get("frozen", false)) module.Freeze();
+    if (const Json* frozen = entry.Find("frozen")) Freeze(module, frozen->AsBool());
     return {module, count_ - before};
   }
 
@@ -208,7 +211,7 @@ class Builder {
   Made MakeRun(const Json& entry, int64_t copies, const Level& level, std::string_view name) {
     const int64_t before = count_;
     Count(entry, 1);
-    Level inner = {.outer = &level, .path = level.PathOf(name), .depth = level.depth};
+    Level inner = {.outer = &level, .path = level.PathOf(name), .depth = level.depth, .is_repeat = true};
     Graph graph(entry.Replaced(Json::Object()));
     AddCopies(entry, copies, 0, nullptr, graph, inner);
     return {std::move(graph).Finish(nullptr).OfKind("layers"), count_ - before};
@@ -227,7 +230,7 @@ class Builder {
   static void Add(const Json& entry, const std::string& name, const Made& made, const Json* from, Graph& graph,
                   Level& level) {
     graph.Add(entry, name, level.PathOf(name), made.module, from);
-    level.earlier.emplace(name, made);
+    if (!level.is_repeat) level.earlier.emplace(name, made);
   }
 
   static void Tie(const Module& module, const Json& ties, const Level& level) {
@@ -253,9 +256,17 @@ class Builder {
     }
   }
 
+  // Likewise.
+  void Freeze(const Module& module, bool frozen) {
+    for (const Module::Slot& slot : module.Slots()) {
+      if (frozen_or_not_.insert(slot.tensor).second && frozen) slot.tensor->Freeze(true);
+    }
+  }
+
   Arguments& arguments_;
   std::map<std::string, Json, std::less<>> blocks_;
   std::set<const ModuleTensor*> initialized_;
+  std::set<const ModuleTensor*> frozen_or_not_;
   int64_t count_ = 0;
 };
 

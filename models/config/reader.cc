@@ -54,6 +54,21 @@ const Json& Arguments::Find(const Json& reference, const Values& local) const {
                               Suggestion(name, declared)));
 }
 
+void CheckDefaults(const Json& args) {
+  absl::flat_hash_set<std::string> references;
+  for (const std::string& name : std::views::keys(args.members())) references.insert("$" + name);
+  const auto check = [&](const auto& self, const Json& value, const std::string& own) -> void {
+    if (value.is_array()) {
+      for (const Json& item : value.items()) self(self, item, own);
+    } else if (value.is_object()) {
+      for (const Json& member : std::views::values(value.members())) self(self, member, own);
+    } else if (value.is_string() && value.AsString() != own && references.contains(value.AsString())) {
+      value.Fail(absl::StrCat("one default cannot name another, as ", Quoted(value.AsString()), " does"));
+    }
+  };
+  for (const auto& [name, fallback] : args.members()) check(check, fallback, "$" + name);
+}
+
 bool IsOn(const Json& entry) {
   if (!entry.is_object()) return true;
   const bool unwanted = entry.Get("unless", false);

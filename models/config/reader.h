@@ -48,6 +48,9 @@ class Arguments {
   int64_t bytes_ = 0;
 };
 
+// Fails if one default among these arguments names another, which in a block would be taken for the file's.
+void CheckDefaults(const Json& args);
+
 // By its "if" and "unless".
 bool IsOn(const Json& entry);
 // The one value, or those of a list.

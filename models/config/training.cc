@@ -158,18 +158,17 @@ Schedule Config::MakeSchedule(int64_t total_steps) const {
     return value == nullptr ? std::max(fallback, least) : ReadSteps(*value, total_steps, least);
   };
   const int64_t warm_up = steps("warm_up", 0, 0);
-  Schedule after;
-  if (type == kConstant) {
-    after = ConstantSchedule(ReadFactor(schedule, "factor", 1));
-  } else if (type == kCosine) {
+  Schedule after = ConstantSchedule();
+  if (type == kCosine) {
     after = CosineSchedule(steps("steps", total_steps - warm_up, 1), ReadFactor(schedule, "last", 0));
   } else if (type == kStep) {
     after = StepSchedule(ReadSteps(schedule["period"], total_steps, 1), ReadFactor(schedule, "gamma", 0.1));
-  } else {
+  } else if (type == kExponential) {
     const auto make = schedule.Get("staircase", false) ? StepSchedule : ExponentialSchedule;
     after = make(steps("period", 1, 1), ReadFactor(schedule, "gamma", schedule["gamma"].AsDouble()), Location());
   }
-  return WarmUpSchedule(warm_up, std::move(after), ReadFactor(schedule, "warm_up_from", 0));
+  return [whole = WarmUpSchedule(warm_up, std::move(after), ReadFactor(schedule, "warm_up_from", 0)),
+          factor = ReadFactor(schedule, "factor", 1)](int64_t step) { return factor * whole(step); };
 }
 
 }  // namespace nnc
