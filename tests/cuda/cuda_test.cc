@@ -217,6 +217,18 @@ TEST_P(Gpu, NamesTheCauseOfAnError) {
   EXPECT_TRUE(Exactly(Ones({1}), {1}));
 }
 
+TEST_P(Gpu, TheEmulatorTriesAgainAfterAFailedCompile) {
+  if (!IsEmulated() || !compiled()) GTEST_SKIP() << "it needs the emulator, and a kernel that no other test has";
+  const Tensor x = Zeros({37});
+  auto step = Step([&] { return Sum(Cos(Sin(x))); });
+  const char* const compiler = std::getenv("CXX");
+  const std::string before = compiler == nullptr ? "g++" : compiler;
+  setenv("CXX", "false", 1);
+  for (int call = 0; call < 2; ++call) EXPECT_THAT(ErrorOf([&] { step(); }), HasSubstr("compiler refuses"));
+  setenv("CXX", before.c_str(), 1);
+  EXPECT_TRUE(Near(step(), {37}));
+}
+
 TEST_P(Gpu, UploadsWhileEarlierStepsRun) {
   std::vector<int32_t> values(IsEmulated() ? 100 : 2'500'000);
   auto sum = Step([](const Tensor& x) { return Sum(x); });

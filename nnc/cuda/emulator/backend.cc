@@ -54,10 +54,11 @@ void ThrowAnyFault() {
 void CompileForGpus([[maybe_unused]] const std::vector<std::string_view>& texts) {
 #ifdef NNC_HAS_CUDA_TOOLKIT
   static auto& seen = *new std::set<std::string>;
-  std::vector<std::string_view> fresh;
-  std::ranges::copy_if(texts, std::back_inserter(fresh),
-                       [](std::string_view text) { return seen.emplace(text).second; });
+  std::set<std::string> unseen(texts.begin(), texts.end());
+  std::erase_if(unseen, [](const std::string& text) { return seen.contains(text); });
+  const std::vector<std::string_view> fresh(unseen.begin(), unseen.end());
   InParallel(2 * fresh.size(), [&](size_t i) { NNC_CHECK(!CompileCubin(fresh[i / 2], i % 2 == 0 ? 80 : 90).empty()); });
+  seen.merge(unseen);
 #else
   Fail("the emulator was built without a CUDA toolkit");
 #endif
@@ -104,11 +105,11 @@ class EmulatedPlan : public runtime::Executable {
     const auto workspace_for = [](const LibraryCall& call) {
       return call.bias && call.kind != LibraryCall::Kind::kMatmul ? std::nullopt : std::optional(0);
     };
-    list = MakeTasks(*plan_, {.target = target_, .variant = variant, .workspace_for = workspace_for});
+    TaskList made = MakeTasks(*plan_, {.target = target_, .variant = variant, .workspace_for = workspace_for});
     const std::scoped_lock lock(player_mutex);
-    if (Setting("NNC_EMULATOR_NVRTC", 0) != 0) CompileForGpus(TextsOf(*list));
-    if (!IsDry()) CompileForHost(TextsOf(*list));
-    return *list;
+    if (Setting("NNC_EMULATOR_NVRTC", 0) != 0) CompileForGpus(TextsOf(made));
+    if (!IsDry()) CompileForHost(TextsOf(made));
+    return list.emplace(std::move(made));
   }
 
   static void RunTask(const Task& task, const RunState& state) {
