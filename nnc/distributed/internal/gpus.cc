@@ -32,8 +32,10 @@ class GpuTransport final : public Transport {
       if (!bucket.empty()) link_->Launch(call, bucket);
       return true;
     });
-    // NCCL must have queued it before the GPU is given anything that could wait for it.
+    // Every rank's NCCL must have queued it before any goes on. Loading code or freeing memory waits for the GPU, and
+    // so for this bucket, and meanwhile the driver may hold up another thread's launch.
     Await([&] { return link_->IsReady(); });
+    Meet(call);
   }
 
   void Wait() override {
@@ -77,13 +79,16 @@ class GpuTransport final : public Transport {
     host_.transport->Wait();
   }
 
-  // The link exists while the condition is asked.
+  // The link exists while the condition is asked. As on the host, what was complete before a failure still counts.
   template <typename Condition>
   void Await(const Condition& holds) {
     const auto ask = [&] {
       const std::scoped_lock lock(mutex_);
+      if (link_ != nullptr && holds()) return true;
       Check();
-      return holds();
+      // Check lets a departure pass, even if an Abort has followed it.
+      if (link_ == nullptr) std::rethrow_exception(Departure(host_.rank));
+      return false;
     };
     if (!Poll(ask, Clock::now() + host_.options.timeout))
       std::rethrow_exception(MissedDeadline({}, host_.options.timeout));
