@@ -94,7 +94,11 @@ RunFolder::RunFolder(const fs::path& parent, const std::string& name) : folder_(
 void RunFolder::Claim(bool resumes) {
   const auto check_is_free = [&] {
     const bool has_run = Exists(settings_path()) && Exists(log_path());
-    is_new_ = !(resumes && Exists(settings_path()));
+    is_new_ = !(resumes && Exists(settings_path()) && (has_run || Exists(checkpoint_path())));
+    // A run writes its weights only after a checkpoint, so someone has removed that.
+    if (!is_new_ && Exists(folder_ / kStateFileName) && !Exists(checkpoint_path())) {
+      io::FailInFile(folder_.string(), "has no checkpoint to resume from, and starting afresh would replace its model");
+    }
     for (const fs::path& file : {checkpoint_path(), folder_ / kStateFileName, folder_ / kConfigFileName, log_path()}) {
       if (!is_new_ || !HasContents(file)) continue;
       if (has_run) io::FailInFile(folder_.string(), "holds another run; add --resume, or choose another folder");

@@ -61,6 +61,12 @@ grep -q 'checkpoint.safetensors.*File too large' err || fail "$(cat err)"
 cmp before/checkpoint.safetensors stopped/checkpoint.safetensors
 printf X | dd of=before/checkpoint.safetensors bs=1 seek=$(($(wc -c <before/checkpoint.safetensors) - 9)) conv=notrunc 2>err
 refuses "checksum" train --resume --out before
+# Nor does --resume start afresh over a model whose checkpoint has been deleted, or take over another program's file.
+rm before/checkpoint.safetensors
+refuses "before: has no checkpoint to resume from" train --resume --out before
+mkdir foreign && echo '{}' >foreign/run.json
+refuses "run.json: would be overwritten" "${command[@]}" --resume --out foreign
+refuses "run.json: would be overwritten" "${command[@]}" --out foreign
 
 mv fruit.csv moved.csv
 "$nnc" train --resume --out stopped --data moved.csv >out
