@@ -201,7 +201,8 @@ class Run {
       reported_at_ = now;
     }
     if (processes_ != nullptr) {
-      poll_steps_ = now - polled_at_ < kPollInterval / 2 ? 2 * poll_steps_ : std::max<int64_t>(1, poll_steps_ / 2);
+      const bool is_early = now - polled_at_ < kPollInterval / 2;
+      poll_steps_ = std::clamp<int64_t>(is_early ? 2 * poll_steps_ : poll_steps_ / 2, 1, train_.size());
       polled_at_ = now;
     }
     return Agree({options_.should_stop && options_.should_stop(), now - saved_at_ >= options_.checkpoint_interval},
@@ -274,7 +275,9 @@ class Run {
     // A checkpoint of a run that has diverged would replace one from before that.
     at_.loss_sum = RequireFinite(loss_.Read(), "the training loss");
     for (const auto& [name, parameter] : learner_.model().NamedParameters()) {
-      if (Any(IsNan(parameter)).Item<bool>()) RequireFinite(std::nan(""), name);
+      // A frozen one may be a mask.
+      if (!parameter.requires_grad() || All(IsFinite(parameter)).Item<bool>()) continue;
+      RequireFinite(Amax(Abs(parameter.Detach())).Item<double>(), name);
     }
     if (!options_.checkpoint.empty()) {
       if (at_.batches_done > 0) at_.seconds = Seconds(start - epoch_start_).count();

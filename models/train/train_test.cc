@@ -177,6 +177,19 @@ TEST(Train, KeepsItsCheckpointWhenItDivergesOrTheDiskIsFull) {
   }
 }
 
+TEST(Train, SavesNoInfiniteWeight) {
+  const TrainOptions options = {
+      .epochs = 1,
+      .batch_size = 8,
+      .learner = {.loss = [](const Tensor& out, const Tensor&) { return 1e10 * Sum(out); },
+                  .optimizer = [](const Module& own) { return std::make_unique<Sgd>(own, SgdOptions{.lr = 1e35}); }},
+      .checkpoint = NewFile("infinite.safetensors"),
+      .should_stop = [] { return true; }};
+  EXPECT_THAT([&] { Train(Linear(2), Noise(), options); },
+              testing::ThrowsMessage<Diverged>(HasSubstr("weight became inf")));
+  EXPECT_FALSE(std::filesystem::exists(options.checkpoint));
+}
+
 TEST(Train, RefusesACheckpointOfAnotherRun) {
   Dataset data = Noise();
   const TrainOptions first = {.epochs = 2, .checkpoint = NewFile("other.safetensors"), .resume = true};

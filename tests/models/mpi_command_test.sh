@@ -14,6 +14,11 @@ for run in threads processes; do
   for key in loss test_loss; do holds "($(last $key one/metrics.jsonl) - $(last $key $run/metrics.jsonl)) ^ 2 < 1e-10"; done
 done
 
+# Many epochs that are each shorter than the time between two polls.
+table 60 >small.csv
+"$mpirun" -n 2 "$nnc" train mlp --data small.csv --epochs 150 --patience 0 --threads 1 --out short >out
+[[ $(wc -l <short/metrics.jsonl) == 150 ]] || fail "$(cat out)"
+
 command=(train net.json --data fruit.csv --epochs 100 --threads 1)
 "$mpirun" -n 2 "$nnc" "${command[@]}" --out whole >out
 
