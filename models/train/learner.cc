@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "models/data/loader.h"
 #include "models/optim/gradients.h"
+#include "models/train/processes.h"
 #include "models/train/replicas.h"
 #include "models/train/state_names.h"
 #include "nnc/dynamic/basic_ops.h"
@@ -18,6 +19,8 @@ namespace {
 using internal::Replica;
 
 constexpr const char* kRandomState = "random";
+// Comparing the replicas costs about as much as a step.
+constexpr int kBatchesPerComparison = 256;
 
 int64_t RowsOf(const Share& share) {
   if (share.inputs.empty()) Fail("learner: a batch needs at least one input");
@@ -48,6 +51,30 @@ TensorMap BuffersOf(const Module& model) {
 void BroadcastFrom(int root, const TensorMap& state, Communicator& communicator) {
   const auto tensors = std::views::values(state);
   communicator.Broadcast(std::vector(tensors.begin(), tensors.end()), root);
+}
+
+// Unlike processors may round an update differently, which does no harm.
+void CompareWithFirst(const Replica& replica) {
+  const NoGrad no_grad;
+  for (const Tensor& own : replica.model.Parameters()) {
+    const Tensor first = own.Clone();
+    replica.communicator->Broadcast(first, 0);
+    if (!Any(Abs(own - first) > 1e-3 * Abs(first) + 1e-5).Item<bool>()) continue;
+    Fail(absl::StrCat("learner: replica ", replica.rank, " has another ", own.name(),
+                      " than the first; change parameters through Edit, which reaches them all"));
+  }
+}
+
+// A model that reads values may use other parameters on each replica. Afterwards all have the same ones' gradients.
+void AgreeOnGradients(const Replica& replica, bool is_idle) {
+  const std::span<const Tensor> parameters = replica.optimizer->parameters();
+  PooledVector<double> users;
+  for (const Tensor& parameter : parameters) users.push_back(!is_idle && parameter.grad().defined() ? 1 : 0);
+  internal::SumOver(replica.communicator, users);
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    if (users[i] == 0) parameters[i].ClearGrad();
+    if (users[i] > 0 && !parameters[i].grad().defined()) parameters[i].Backward(ZerosLike(parameters[i]));
+  }
 }
 
 TensorMap OwnStateOf(Replica& replica) {
@@ -92,6 +119,11 @@ class Learner::Impl {
     replicas.Run([&](Replica& replica) { BroadcastFrom(0, select(replica.model), *replica.communicator); });
   }
 
+  void CompareReplicas() {
+    if (replicas.ranks() > 1) replicas.Run(CompareWithFirst);
+    batches_to_comparison = kBatchesPerComparison;
+  }
+
   void RunCompiled(absl::FunctionRef<void(Replica&)> work) {
     replicas.Run([&](Replica& replica) { options.compile ? replica.compiled([&] { work(replica); }) : work(replica); });
   }
@@ -109,6 +141,8 @@ class Learner::Impl {
       share = WithEach(std::move(share), [&](const Tensor& tensor) { return tensor.To(replica.device); });
     }
 
+    if (--batches_to_comparison <= 0) CompareReplicas();
+
     // Inference uses the first replica's running statistics, as the saved model will.
     const bool training = replicas[0].model.training();
     if (!training && buffers_differ) Broadcast(BuffersOf);
@@ -119,7 +153,11 @@ class Learner::Impl {
   TensorList Forward(const Replica& replica, const Share& given, Pass& pass) const {
     Share share = RowsOf(given) > 0 ? given : WithEach(given, StandIn);
     if (options.prepare) share.inputs.front() = options.prepare(share.inputs.front());
+    // The first replica's running statistics are the model's, and must learn nothing from a stand-in.
+    const bool spares_buffers = RowsOf(given) == 0 && replica.rank == 0;
+    const TensorMap buffers = spares_buffers ? internal::Copied(BuffersOf(replica.model)) : TensorMap();
     TensorList results = replica.model.Call(share.inputs);
+    for (const auto& [name, before] : buffers) replica.model.tensor(name).CopyFrom(before);
     if (results.empty()) Fail("learner: the model has no output");
     pass = {results.front(), share.target, RowsOf(given)};
     return results;
@@ -148,6 +186,7 @@ class Learner::Impl {
   internal::Replicas replicas;
   std::vector<Pass> passes;
   bool buffers_differ = false;
+  int batches_to_comparison = 0;
 
  private:
   Tensor TermsOf(const Pass& pass) const {
@@ -175,10 +214,13 @@ class Learner::Impl {
     }
     optimizer.ClearGrad();
     optimizer.Backward(weighted_loss);
+    if (!IsTracing()) AgreeOnGradients(replica, is_idle);
 
     TensorList sums;
     for (const Tensor& parameter : optimizer.parameters()) {
-      if (parameter.grad().defined()) sums.push_back(parameter.grad());
+      if (!parameter.requires_grad()) continue;
+      // A missing one keeps its place. Replicas that miss different ones then disagree, and do not mix them up.
+      sums.push_back(parameter.grad().defined() ? parameter.grad() : Zeros({0}));
     }
     sums.push_back(weighted_loss.Detach().Clone());
     for (const Tensor& sum : sums) {
@@ -214,6 +256,7 @@ const Module& Learner::model(int replica, Location where) const {
 void Learner::Edit(const std::function<void(const Module&)>& edit, Location where) {
   const CallSite site(where);
   const auto broadcast = [&] { impl_->Broadcast([](const Module& model) { return model.State(); }); };
+  impl_->replicas.FollowMode();  // Later, it would undo an edit that sets one layer's mode.
   try {
     for (const Replica& replica : impl_->replicas) {
       const OnDevice on_device(replica.device);
@@ -297,6 +340,7 @@ void Learner::ApplyGradients(Location where) {
 
 TensorMap Learner::State(Location where) {
   const CallSite site(where);
+  impl_->CompareReplicas();
   TensorMap state;
   internal::AddUnder("model.", model().State(), state);
   internal::AddUnder("optimizer.", impl_->replicas[0].optimizer->State(), state);

@@ -6,8 +6,8 @@
 // Each replica has parameters of its own and a share of each batch. Their gradients are weighted by their shares and
 // summed, so they stay equal and take the step that one device would. Batch norm and dropout are each replica's own.
 //
-// One thread uses it at a time, which may be a Stream's. With several processes, all make the same calls. A call that
-// fails changes nothing.
+// One thread uses it at a time, which may be a Stream's. With several processes, all make the same calls. A compiled
+// call that fails changes nothing.
 
 #ifndef MODELS_TRAIN_LEARNER_H_
 #define MODELS_TRAIN_LEARNER_H_

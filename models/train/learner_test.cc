@@ -302,6 +302,65 @@ TEST(Learner, ReplicasDrawTheirOwnMasksAndInferWithTheFirstOnesStatistics) {
   EXPECT_TRUE(Agree(inferred[1][0], inferred[0][0], 0));
 }
 
+// Two layers of one shape, of which a batch uses one, and a third that none does.
+struct Experts {
+  Tensor operator()(const Tensor& x) const { return Mean(x * (takes_first(x) ? first : second)); }
+  std::function<bool(const Tensor&)> takes_first;
+  Parameter first = Ones({1});
+  Parameter second = Ones({1});
+  Parameter unused = Ones({1});
+  NNC_MEMBERS(first, second, unused)
+};
+
+TEST(Learner, ReplicasThatUseOtherParametersDoNotMixUpTheirGradients) {
+  const Shares shares = {Share{{FromValues({2, 2, 2}, {3, 1})}}, Share{{FromValues({-8}, {1, 1})}}};
+  LearnerOptions options = {.optimizer = MakeSgd({.lr = 1, .weight_decay = 0.5}), .replicas = 2};
+  Learner compiled(Experts{[](const Tensor& x) { return x.size(0) > 1; }}, {{2, 1}}, options);
+  EXPECT_THAT(ErrorOf([&] { compiled.Fit(shares); }), HasSubstr("the ranks disagree"));
+
+  options.compile = false;
+  Learner eager(Experts{[](const Tensor& x) { return IsTracing() || Sum(x).Item() > 0; }}, {{2, 1}}, options);
+  eager.Fit(shares);
+  for (const int i : {0, 1}) {
+    EXPECT_TRUE(Near(eager.model(i).tensor("first"), {1 - 0.5 - 1.5}));
+    EXPECT_TRUE(Near(eager.model(i).tensor("second"), {1 - 0.5 + 2}));
+    EXPECT_TRUE(Near(eager.model(i).tensor("unused"), {1}));
+  }
+}
+
+TEST(Learner, NoticesAWriteThatReachedOneReplica) {
+  const Tensor x = Ones({4, 3});
+  const Module model = Linear(3, {.bias = false});
+  Learner learner(model, {x}, {.loss = MseLoss(), .replicas = 2});
+  model.LoadState({{"weight", Ones({3, 3})}});
+  EXPECT_THAT(ErrorOf([&] { learner.Fit(x, x); }), HasSubstr("replica 1 has another weight than the first"));
+  learner.Edit([](const Module&) {});
+  EXPECT_TRUE(Near(learner.Fit(x, x), {4}));
+
+  model.LoadState({{"weight", Zeros({3, 3})}});
+  EXPECT_THAT(ErrorOf([&] { learner.State(); }), HasSubstr("through Edit"));
+  const auto go_on = [&] {
+    for (int step = 0; step < 256; ++step) learner.Fit(x, x);
+  };
+  EXPECT_THAT(ErrorOf(go_on), HasSubstr("through Edit"));
+}
+
+TEST(Learner, AFirstReplicaWithoutRowsKeepsItsStatistics) {
+  Learner learner(BatchNorm1d(), {{2, 1}}, {.loss = MseLoss(), .replicas = 2});
+  learner.Fit({Share{{Ones({0, 1})}, Ones({0, 1})}, Share{{Randn({4, 1})}, Ones({4, 1})}});
+  EXPECT_TRUE(Near(learner.model().tensor("running_var"), {1}));
+}
+
+TEST(Learner, AnEditCanSetOneLayersMode) {
+  Learner learner(Sequential(BatchNorm1d(), Linear(1)), {{2, 1}}, {.replicas = 2});
+  learner.model().Eval();
+  learner.Evaluate(learner.Split({{Ones({4, 1})}}));
+  learner.model().Train();
+  learner.Edit([](const Module& model) { model.child("0").Eval(); });
+  EXPECT_TRUE(learner.model(1).training());
+  EXPECT_FALSE(learner.model(1).child("0").training());
+}
+
 TEST(Learner, NamesWhatIsWrong) {
   const Tensor x = Ones({4, 3});
   EXPECT_THAT(ErrorOf([&] { Learner(Linear(1), {x}, {.replicas = 0}); }), HasSubstr("1 to 256 replicas, not 0"));

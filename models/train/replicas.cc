@@ -64,6 +64,13 @@ void Replicas::Connect() {
   }
 }
 
+void Replicas::FollowMode() {
+  const bool training = replicas_.front().model.training();
+  for (const Replica& replica : replicas_) {
+    if (replica.model.training() != training) replica.model.Train(training);
+  }
+}
+
 void Replicas::Run(absl::FunctionRef<void(Replica&)> work) {
   if (IsTracing()) Fail("a learner compiles its own steps, and cannot be used inside a compiled function");
   if (replicas_.size() > 1 && threads_.empty()) Connect();
@@ -91,9 +98,8 @@ void Replicas::Run(absl::FunctionRef<void(Replica&)> work) {
     }
   };
 
-  const bool training = replicas_.front().model.training();
+  FollowMode();
   for (Replica& replica : replicas_) {
-    if (replica.model.training() != training) replica.model.Train(training);
     if (replica.stream) replica.stream->Post([&run, &replica] { run(replica); });
   }
   run(replicas_.front());

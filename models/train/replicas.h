@@ -50,6 +50,8 @@ class Replicas {
   auto begin() { return replicas_.begin(); }
   auto end() { return replicas_.end(); }
 
+  // Puts the others in the first one's mode, training or inference.
+  void FollowMode();
   // Runs `work` for all at once, each with its own device, generator and share of the threads, and with the caller's
   // modes. If one throws, the collectives of the others end too, and that error is thrown.
   void Run(absl::FunctionRef<void(Replica&)> work);
