@@ -29,11 +29,12 @@ def _check_layers(name, deps):
         if dep.startswith("//") and _layer_of(dep[2:].partition(":")[0]) > _layer_of(native.package_name()):
             fail("%s may not depend on %s, which is in a higher layer" % (name, dep))
 
-def nnc_library(name, copts = [], optimize = True, **kwargs):
-    """Without `optimize`, it is for code that takes longer to compile than to run."""
-    if not kwargs.get("testonly"):
+def nnc_library(name, copts = [], testonly = False, **kwargs):
+    """Only those of tests go unoptimised: the linker may pick any library's copy of a template for the whole program."""
+    if not testonly:
         _check_layers(name, kwargs.get("deps", []) + kwargs.get("implementation_deps", []))
-    native.cc_library(name = name, copts = _WARNINGS + ([] if optimize else _UNOPTIMIZED) + copts, **kwargs)
+    copts = _WARNINGS + (_UNOPTIMIZED if testonly else []) + copts
+    native.cc_library(name = name, copts = copts, testonly = testonly, **kwargs)
 
 def nnc_binary(name, copts = [], **kwargs):
     native.cc_binary(name = name, copts = _WARNINGS + copts, **kwargs)

@@ -35,7 +35,6 @@ nnc_library(
         "config.h",
         "layer_registry.h",
     ],
-    optimize = False,
     visibility = ["//visibility:public"],
     deps = [
         ":graph",

@@ -38,7 +38,6 @@ nnc_library(
         "exported_model.h",
         "model_folder.h",
     ],
-    optimize = False,
     deps = [
         ":graph",
         "//models/config",

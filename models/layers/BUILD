@@ -48,7 +48,6 @@ nnc_library(
         "//nnc/dynamic:low_level",
         "//nnc/symbolic",
     ],
-    optimize = False,
     visibility = ["//visibility:public"],
     deps = [
         ":layers",

@@ -38,7 +38,6 @@ nnc_library(
     name = "run_folder",
     srcs = ["run_folder.cc"],
     hdrs = ["run_folder.h"],
-    optimize = False,
     visibility = ["//tools:__subpackages__"],
     deps = [
         "//models/deploy",

@@ -9,7 +9,6 @@ nnc_library(
         "op_table.cc",
     ],
     hdrs = ["op_case.h"],
-    optimize = False,
     visibility = ["//visibility:public"],
     deps = [
         "//nnc/dynamic",

@@ -6,7 +6,6 @@ nnc_library(
     testonly = True,
     srcs = ["random_program.cc"],
     hdrs = ["random_program.h"],
-    optimize = False,
     visibility = ["//visibility:public"],
     deps = [
         "//nnc/dynamic",
@@ -18,7 +17,6 @@ nnc_library(
     name = "properties",
     testonly = True,
     srcs = ["random_graphs_test.cc"],
-    optimize = False,
     deps = [
         ":random_program",
         "//nnc/compiler",

@@ -9,7 +9,6 @@ nnc_library(
         exclude = ["fuzz.h"],
     ),
     data = ["//nnc/cuda:backend"],
-    optimize = False,
     visibility = ["//visibility:public"],
     deps = [
         "//nnc/core",

@@ -1,11 +1,11 @@
 load("//tools:rules.bzl", "nnc_library")
 
-# Parsing flags takes no time, and optimising CLI11 takes a lot.
+# Parsing flags takes no time, and fully optimising CLI11 takes a lot.
 nnc_library(
     name = "cli11",
     srcs = ["cli11.cc"],
+    copts = ["-O1"],
     defines = ["CLI11_COMPILE"],
-    optimize = False,
     deps = ["@libraries//:cli11"],
 )
 
@@ -27,8 +27,8 @@ nnc_library(
         "run_settings.h",
         "train.cc",
     ],
+    copts = ["-O1"],
     linkstatic = True,
-    optimize = False,
     visibility = ["//tools:__pkg__"],
     deps = [
         ":cli11",

@@ -21,7 +21,6 @@ nnc_library(
     name = "cases",
     testonly = True,
     srcs = ["contraction_test.cc"],
-    optimize = False,
     deps = [
         ":contraction",
         "//nnc/command",
