@@ -161,6 +161,18 @@ TEST(Commands, ClassifyRawRows) {
   ExpectRefusal({"predict", model, rows}, "damaged");
 }
 
+TEST(Commands, EscapeControlCharacters) {
+  const Folder folder;
+  const std::string model = MergeTableModel(folder, {.targets = {{"pet"}}, .classes = {"é\u009b2J\x7f", "dog"}});
+  const std::string rows = folder.Write("rows.csv", "bark,purr\n1,14\n");
+  const auto is_escaped = HasSubstr("\"é\\u009b2J\\u007f\"");
+  EXPECT_THAT(Nnc({"predict", model, rows}), is_escaped);
+  EXPECT_THAT(Nnc({"predict", model, rows, "--json"}), is_escaped);
+  EXPECT_THAT(Nnc({"info", model}), is_escaped);
+  EXPECT_THAT(Nnc({"info", model, "--json"}), testing::Not(HasSubstr("\u009b")));
+  ExpectRefusal({"predict", model, folder.Write("\x1b[2J.csv", "")}, "\\u001b[2J.csv");
+}
+
 TEST(Commands, PredictNumbersInTheirOwnUnits) {
   const Folder folder;
   const std::string model = MergeTableModel(folder, {.targets = {{"price", {1000, 100}}}});

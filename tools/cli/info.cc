@@ -46,7 +46,7 @@ void PrintJson(const FileSummary& file, const std::optional<ExportedModel>& mode
                                  {"model", model ? ModelJson(*model) : Json()},
                                  {"tensors", tensors},
                                  {"metadata", Json::Object(file.metadata.begin(), file.metadata.end())}};
-  std::cout << line.Dump() << '\n';
+  std::cout << Escaped(line.Dump()) << '\n';
 }
 
 void PrintField(const std::string& name, const std::vector<std::string>& items) {
@@ -93,7 +93,7 @@ void PrintText(const FileSummary& file, const std::optional<ExportedModel>& mode
   PrintField("checksum", {file.has_checksum ? "verified" : "none"});
   if (model) PrintModel(*model);
   for (const auto& [key, value] : file.metadata) {
-    if (!model || !key.starts_with("nnc.")) PrintField(key, {Quoted(value)});
+    if (!model || !key.starts_with("nnc.")) PrintField(key, {Escaped(Quoted(value))});
   }
   PrintField("tensors", {absl::StrCat(file.entries.size(), " in ", bytes, " bytes")});
   for (const FileSummary::Entry& entry : file.entries) {

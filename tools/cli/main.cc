@@ -15,6 +15,7 @@
 #include "nnc/core/threads.h"
 #include "nnc/dynamic/basic_ops.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/printing.h"
 
 namespace nnc::cli {
 
@@ -50,7 +51,7 @@ constexpr int kFailed = 1;
 constexpr int kBadInput = 2;
 
 int Report(std::string_view message, int exit_code) {
-  std::cerr << "nnc: " << absl::StripPrefix(message, "nnc: ") << '\n';
+  std::cerr << "nnc: " << Escaped(absl::StripPrefix(message, "nnc: ")) << '\n';
   return exit_code;
 }
 

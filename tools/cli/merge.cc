@@ -29,7 +29,9 @@ void AddMergeCommand(CLI::App& app) {
   command.add_flag("--json", flags->json, "Print a line of JSON");
   command.callback([flags] {
     MergeModelFolder(flags->folder, flags->output, Config::ParseArgs(flags->args));
-    std::cout << (flags->json ? "{\"file\": " + JsonText(flags->output) + "}" : "Saved " + flags->output) << '\n';
+    std::cout << (flags->json ? "{\"file\": " + JsonText(flags->output) + "}" : "Saved " + Printable(flags->output))
+              << '\n';
+    FinishOutput();
   });
 }
 
