@@ -319,6 +319,12 @@ TEST(ImageFolder, HasPartsAndIsAugmented) {
   EXPECT_THAT(ErrorOf([&] { ReadDataset(Folder()); }), HasSubstr("\"dusk\" is not among the classes"));
 }
 
+TEST(ImageFolder, PartsAreNotClasses) {
+  Write("train/cat.0.png", Png(1, {"\7"}));
+  Write("seg_test/1.png", Png(1, {"\7"}));
+  EXPECT_THAT(ErrorOf([&] { ReadDataset(Folder()); }), HasSubstr("look like parts of the data"));
+}
+
 TEST(Arrays, OfImages) {
   const Tensor x = Ramp({6, 5, 2, 3});
   Write("X_train.npy", ToNpy(x));

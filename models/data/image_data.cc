@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "models/data/host.h"
 #include "models/data/image.h"
 #include "models/data/sources.h"
@@ -67,6 +68,17 @@ Listing ListClasses(const std::string& folder) {
                    "as train-images-idx3-ubyte[.gz]");
   }
   return listing;
+}
+
+// Whether the folders are the parts of a data set, such as train and test, and not its classes.
+bool AreParts(const std::vector<std::string>& folders) {
+  const auto has = [&](std::initializer_list<std::string_view> words) {
+    return std::ranges::any_of(folders, [&](const std::string& folder) {
+      const std::vector<std::string> own = absl::StrSplit(absl::AsciiStrToLower(folder), absl::ByAnyChar("_- "));
+      return std::ranges::find_first_of(own, words) != own.end();
+    });
+  };
+  return folders.size() <= 3 && has({"train", "training"}) && has({"test", "testing", "val", "valid", "validation"});
 }
 
 Tensor LabelsOf(const Listing& listing, const std::vector<std::string>& classes) {
@@ -200,6 +212,11 @@ Dataset ImageDataset(const std::string& folder, const DatasetOptions& options) {
   if (fields.classes.size() < 2) {
     io::FailInFile(folder, absl::StrCat("expected a sub-folder of images for each class, but there is only ",
                                         Quoted(fields.classes[0])));
+  }
+  if (AreParts(fields.classes)) {
+    io::FailInFile(folder,
+                   ListOfNames(fields.classes) +
+                       " look like parts of the data, not classes; name a folder with a sub-folder for each class");
   }
   const Tensor labels = LabelsOf(listing, fields.classes);
   const Parts parts = HoldOut(AllRows(labels.size(0)), labels, options, folder);
