@@ -1,6 +1,7 @@
 #include "models/data/csv.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 #include <locale>
@@ -23,9 +24,16 @@ using data::IsWord;
 using data::ReadCellNumber;
 
 constexpr uint64_t kOnes = 0x0101010101010101;
-constexpr size_t kSampleBytes = 64 << 10;
 constexpr int64_t kSampleRecords = 200;
 constexpr int64_t kMostTitleRecords = 30;
+constexpr std::array<std::string_view, 10> kTotalWords = {"total", "totals", "grand total", "sum",    "average",
+                                                          "summe", "gesamt", "suma",        "totale", "totaal"};
+
+// The lines of the records without any text.
+struct Blanks {
+  std::vector<uint32_t> runs;    // Where each run of them starts.
+  std::vector<uint32_t> quoted;  // Just "", as programs write a row whose only cell is empty.
+};
 
 [[noreturn]] void FailAt(int64_t line, std::string_view cause) { Fail(absl::StrCat("line ", line, ": ", cause)); }
 
@@ -58,6 +66,17 @@ std::string_view TakeLine(std::string_view& text) {
   return line;
 }
 
+// Enough of the text's start to tell the delimiter by: several whole lines, however wide the table is.
+std::string_view SampleOf(std::string_view text) {
+  constexpr size_t kLeastBytes = 64 << 10;
+  constexpr size_t kMostBytes = 16 << 20;
+  constexpr int kMoreLines = 5;
+  text = text.substr(0, kMostBytes);
+  std::string_view rest = text.substr(std::min(text.size(), kLeastBytes));
+  for (int i = 0; i < kMoreLines; ++i) TakeLine(rest);
+  return text.substr(0, text.size() - rest.size());
+}
+
 }  // namespace
 
 // Splits the text into records and cells. Quotes are undone in place, and records without any text are left out.
@@ -72,8 +91,9 @@ class Csv::Scanner {
     end_ = text_ + size;
   }
 
-  void Run(int64_t most_records) {
+  Blanks Run(int64_t most_records) {
     while (at_ < end_ && csv_.rows() < most_records) ReadRecord();
+    return std::move(blanks_);
   }
 
   // Returns the likeliest delimiter for a text that starts so, and about how many cells there are in a byte.
@@ -138,6 +158,7 @@ class Csv::Scanner {
     const int64_t most_cells = std::min<int64_t>(kMaxCsvColumns, kMaxCsvCells - (record.first - csv_.rows()));
     const char delimiter = delimiter_;
     char* at = at_;  // In a register.
+    const bool is_quoted = *at == quote_;
     starts.push_back(at - text_);
     do {
       if (++record.count > most_cells) {
@@ -154,6 +175,13 @@ class Csv::Scanner {
       if (!csv_.Text(record, place).empty()) return csv_.records_.push_back(record);
     }
     starts.resize(record.first);
+    if (csv_.records_.empty()) return;
+    const Record& above = csv_.records_.back();
+    if (is_quoted && record.count == 1 && above.count == 1) {
+      blanks_.quoted.push_back(record.line);
+    } else if (blanks_.runs.empty() || blanks_.runs.back() < above.line) {
+      blanks_.runs.push_back(record.line);
+    }
   }
 
   // Eight bytes at a time, so that the cells' lengths cost no mispredicted branch.
@@ -198,12 +226,17 @@ class Csv::Scanner {
   char* text_;
   char* at_;
   char* end_;
+  Blanks blanks_;
 };
 
 // Finds the table among the records: below any title, with or without a header, and above any total or footnote.
 class Csv::Outline {
  public:
-  Outline(Csv& csv, const CsvOptions& options) : csv_(csv), records_(csv.records_), options_(options) {
+  Outline(Csv& csv, const CsvOptions& options)
+      : csv_(csv),
+        records_(csv.records_),
+        options_(options),
+        known_values_(options.known_values.begin(), options.known_values.end()) {
     const int64_t end = std::min(csv.rows(), kSampleRecords);
     body_ = {records_.begin() + end / 2, records_.begin() + end};
     for (const Record& record : body_) {
@@ -217,7 +250,7 @@ class Csv::Outline {
     }
   }
 
-  void Apply() {
+  void Apply(const Blanks& blanks) {
     const int64_t top = FindTop();
     if (top > 0) csv_.notes_.push_back(absl::StrCat("The table starts on line ", records_[top].line, "."));
     const Record first = records_[top];
@@ -234,6 +267,7 @@ class Csv::Outline {
     DropFooter(width);
     CheckWidths(first, width);
     NameColumns(first, width);
+    SettleBlanks(blanks, first.line);
   }
 
  private:
@@ -264,10 +298,14 @@ class Csv::Outline {
     return extent;
   }
 
+  bool IsKnownValue(const Record& record, uint32_t place) const {
+    return known_values_.contains(csv_.Text(record, place));
+  }
+
   bool Recurs(const Record& record, uint32_t place) const {
-    return std::ranges::any_of(records_, [&](const Record& other) {
-      return &other != &record && csv_.Text(other, place) == csv_.Text(record, place);
-    });
+    return IsKnownValue(record, place) || std::ranges::any_of(records_, [&](const Record& other) {
+             return &other != &record && csv_.Text(other, place) == csv_.Text(record, place);
+           });
   }
 
   bool HoldsCategories(uint32_t place) const {
@@ -301,7 +339,12 @@ class Csv::Outline {
     std::vector<double> numbers;
     int64_t above_numbers = 0;
     std::vector<uint32_t> above_text;
-    for (const uint32_t place : FilledPlaces(record)) {
+    const std::vector<uint32_t> filled = FilledPlaces(record);
+    const auto is_known = [&](uint32_t place) {
+      return IsKnownValue(record, place) && IsWord(csv_.Text(record, place));
+    };
+    if (2 * std::ranges::count_if(filled, is_known) >= std::ssize(filled)) return false;
+    for (const uint32_t place : filled) {
       const std::string_view cell = csv_.Text(record, place);
       if (const data::CellNumber number = ReadCellNumber(cell); number.is_number()) {
         numbers.push_back(number.value());
@@ -336,7 +379,7 @@ class Csv::Outline {
       for (const uint32_t place : filled) {
         if (known.contains(csv_.Text(records_[row], place))) found.insert(csv_.Text(records_[row], place));
       }
-      const std::pair score(found.size(), filled.size() > 1);
+      const std::pair score(found.size(), filled.size() > 1 && IsComplete(records_[row]));
       if (score <= best_score || (found.size() < known.size() && std::ranges::none_of(found, IsWord))) continue;
       best_score = score;
       best = row;
@@ -357,7 +400,8 @@ class Csv::Outline {
     const auto is_title = [&](const Record& record) {
       const std::vector<uint32_t> filled = FilledPlaces(record);
       const std::string_view text = csv_.Text(record, filled[0]);
-      return !IsComplete(record) && IsWord(text) && (filled.size() == 1 || text.starts_with('#'));
+      return !IsComplete(record) && IsWord(text) && !IsKnownValue(record, filled[0]) &&
+             (filled.size() == 1 || text.starts_with('#'));
     };
     int64_t top = 0;
     while (top + 1 < end && is_title(records_[top])) ++top;
@@ -371,7 +415,7 @@ class Csv::Outline {
       const std::vector<uint32_t> filled = FilledPlaces(last);
       const std::string_view text = csv_.Text(last, filled[0]);
       const std::string word = absl::AsciiStrToLower(absl::StripSuffix(text, ":"));
-      const bool is_total = word == "total" || word == "totals" || word == "grand total" || word == "sum";
+      const bool is_total = std::ranges::count(kTotalWords, word) > 0;
       const bool is_footnote = filled.size() == 1 && IsWord(text) && (last.count < width || IsNumeric(filled[0]));
       if ((!is_total && !is_footnote) || Recurs(last, filled[0])) return;
       csv_.notes_.push_back(absl::StrCat("Line ", last.line, " (", Quoted(text), ") is left out as a ",
@@ -407,9 +451,23 @@ class Csv::Outline {
     }
   }
 
+  // A row that is skipped shifts those below it, which matters to predictions and to windows.
+  void SettleBlanks(const Blanks& blanks, uint32_t top_line) {
+    const int64_t filled = csv_.rows();
+    for (const uint32_t line : blanks.quoted) {
+      if (csv_.columns() == 1 && line > top_line) records_.push_back({.first = 0, .count = 0, .line = line});
+    }
+    std::ranges::inplace_merge(records_, records_.begin() + filled, {}, &Record::line);
+    const auto run = std::ranges::upper_bound(blanks.runs, top_line);
+    if (run != blanks.runs.end() && *run < records_.back().line) {
+      csv_.notes_.push_back(absl::StrCat("Skipped blank rows within the table, the first on line ", *run, "."));
+    }
+  }
+
   Csv& csv_;
   std::vector<Record>& records_;
   const CsvOptions& options_;
+  const std::set<std::string_view> known_values_;
   std::vector<Record> body_;  // Some records well below the top.
   std::vector<Place> places_;
 };
@@ -452,13 +510,13 @@ Csv Csv::Parse(std::string text, std::string source, const CsvOptions& options, 
       Fail("the delimiter and the quote must be two different punctuation marks, or the delimiter a tab or a space");
     }
     const std::string_view candidates = delimiter != 0 ? std::string_view(&delimiter, 1) : "\t;|, ";
-    const auto [likeliest, cells_a_byte] = Scanner::Survey(rest.substr(0, kSampleBytes), candidates, options.quote);
+    const auto [likeliest, cells_a_byte] = Scanner::Survey(SampleOf(rest), candidates, options.quote);
     csv.delimiter_ = delimiter != 0 ? delimiter : likeliest;
     data::ReserveLarge(csv.starts_,
                        std::min<int64_t>(1.1 * cells_a_byte * static_cast<double>(rest.size()), kMaxCsvCells));
-    Scanner(csv, rest.data() - csv.text_.data(), line, options.quote).Run(kMaxCsvCells + 1);
+    const Blanks blanks = Scanner(csv, rest.data() - csv.text_.data(), line, options.quote).Run(kMaxCsvCells + 1);
     if (csv.records_.empty()) Fail("the file holds no rows");
-    Outline(csv, options).Apply();
+    Outline(csv, options).Apply(blanks);
   });
   return csv;
 }

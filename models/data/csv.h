@@ -33,6 +33,8 @@ struct CsvOptions {
   std::optional<int64_t> skip_lines;  // Above the table.
   // A row that holds one of these is the header, whatever it looks like.
   std::vector<std::string> known_names;
+  // Words that are known to be data, so that a row of them is taken for neither a header, a title nor a footer.
+  std::vector<std::string> known_values;
 };
 
 // The cells of a file, as text.

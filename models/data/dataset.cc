@@ -106,14 +106,18 @@ Tensor ReadMatrix(const std::string& path) {
                                     ", not a table; name a folder with the inputs in x.npy and the targets in y.npy"));
 }
 
-Table ReadTable(const Part& part, const CsvOptions& options, char usual_decimal = 0) {
+Table ReadTable(const Part& part, const CsvOptions& options, Table::Marks usual = {}) {
   if (part.format == Format::kNpy) return {{ReadMatrix(part.path)}, part.path};
-  return Table(Csv::Read(part.path, options), options.decimal, usual_decimal);
+  return Table(Csv::Read(part.path, options), options.decimal, usual);
 }
 
 Table ReadTableFor(const Part& part, const Schema& schema, CsvOptions options = {}) {
-  for (const Schema::Column& column : schema.fields().columns) options.known_names.push_back(column.name);
-  return ReadTable(part, options, schema.fields().decimal);
+  const Schema::Fields& fields = schema.fields();
+  for (const Schema::Column& column : fields.columns) {
+    options.known_names.push_back(column.name);
+    std::ranges::copy(column.categories, std::back_inserter(options.known_values));
+  }
+  return ReadTable(part, options, {fields.delimiter, fields.decimal});
 }
 
 // For a model that knows no columns, and so takes all of them in order.

@@ -261,6 +261,7 @@ Json Schema::ToJson() const {
   if (!all.columns.empty()) json.emplace_back("columns", ListOf(all.columns, ColumnToJson));
   if (!all.file_columns.empty()) json.emplace_back("file_columns", Json::ArrayOf(all.file_columns));
   if (all.decimal != 0) json.emplace_back("decimal", std::string(1, all.decimal));
+  if (all.delimiter != 0) json.emplace_back("delimiter", std::string(1, all.delimiter));
   if (!all.allows_empty) json.emplace_back("allows_empty", false);
   if (all.horizon != 1) json.emplace_back("horizon", all.horizon);
   if (!all.targets.empty()) json.emplace_back("targets", ListOf(all.targets, ColumnToJson));
@@ -270,7 +271,7 @@ Json Schema::ToJson() const {
 
 Schema Schema::FromJson(const Json& json) {
   json.AllowOnly({"kind", "features", "shape", "dtype", "scales", "center_crop", "columns", "file_columns", "decimal",
-                  "allows_empty", "horizon", "targets", "classes"});
+                  "delimiter", "allows_empty", "horizon", "targets", "classes"});
   Fields fields = {.kind = static_cast<Kind>(json["kind"].AsChoice({kKindNames.begin(), kKindNames.end()})),
                    .scales = ListIn(json, "scales", ScaleFromJson),
                    .center_crop = json.Get("center_crop", 1.0),
@@ -295,6 +296,10 @@ Schema Schema::FromJson(const Json& json) {
     fields.dtype = kAllDTypes[dtype->AsChoice(names)];
   }
   if (const Json* decimal = json.Find("decimal")) fields.decimal = ".,"[decimal->AsChoice({".", ","})];
+  if (const Json* delimiter = json.Find("delimiter")) {
+    if (delimiter->AsString().size() != 1) delimiter->Fail("expected one ASCII character");
+    fields.delimiter = delimiter->AsString()[0];
+  }
   try {
     return Schema(std::move(fields));
   } catch (const Error& error) {

@@ -58,6 +58,7 @@ class Schema {
     // Where the inputs lay in the training file, for files without a header: its columns' names, in order.
     std::vector<std::string> file_columns;
     char decimal = 0;          // The training file's decimal mark, if it showed one.
+    char delimiter = 0;        // Of that file, if so: the mark holds for other files with this delimiter.
     bool allows_empty = true;  // Whether a number may be missing.
     int64_t horizon = 1;       // How many rows after a window's last its target lies.
 

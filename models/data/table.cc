@@ -7,6 +7,7 @@
 #include <set>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "models/data/cell_number.h"
 #include "models/data/host.h"
@@ -75,8 +76,13 @@ struct Table::Facts {
   std::array<int64_t, kSorts> firsts;
 };
 
-Table::Table(Csv csv, char decimal, char usual_decimal)
-    : source_(csv.source()), csv_(std::move(csv)), rows_(csv_->rows()), names_(csv_->names()), contents_(columns()) {
+Table::Table(Csv csv, char decimal, Marks usual)
+    : source_(csv.source()),
+      csv_(std::move(csv)),
+      rows_(csv_->rows()),
+      names_(csv_->names()),
+      contents_(columns()),
+      notes_(csv_->notes()) {
   std::vector<Facts> facts(columns());
   ReadNumbers(facts);
   std::set<char> shown;
@@ -84,14 +90,52 @@ Table::Table(Csv csv, char decimal, char usual_decimal)
     if (column.numbers > column.words && column.mark() != 0) shown.insert(column.mark());
   }
   // Semicolons come with decimal commas, where a point parts thousands. Elsewhere 1.234 is usually what it seems.
-  const bool has_semicolons = csv_->delimiter() == ';';
-  const bool has_commas = csv_->delimiter() == ',' && columns() > 1;
-  const bool doubts_points = has_semicolons || usual_decimal == ',';
-  if (!has_semicolons) usual_decimal = has_commas ? '.' : 0;
-  if (shown.size() == 1) usual_decimal = *shown.begin();
-  if (decimal != 0 || !has_commas) decimal_ = decimal != 0 ? decimal : usual_decimal;
+  const char delimiter = columns() > 1 || csv_->delimiter() == ';' ? csv_->delimiter() : '\0';
+  const bool doubts_points = delimiter == ';' || (usual.decimal == ',' && delimiter != ',');
+  char mark = delimiter == ',' && usual.decimal != ',' ? '.' : '\0';
+  if (usual.decimal != 0 && (delimiter == usual.delimiter || (delimiter == ';' && usual.decimal == ','))) {
+    mark = usual.decimal;
+  }
+  if (shown.size() == 1) mark = *shown.begin();
+  if (decimal != 0) mark = decimal;
+  if (mark != 0 && (mark != '.' || delimiter != ',')) marks_ = {delimiter, mark};
   for (int column = 0; column < columns(); ++column) {
-    SettleDecimal(column, facts[column], decimal, usual_decimal, doubts_points);
+    // A spreadsheet that groups thousands writes 987 beside 1.234.
+    const bool may_group =
+        mark == 0 && delimiter == '\t' && facts[column].has(Facts::kEitherMark) && HasBareNumbers(column);
+    SettleDecimal(column, facts[column], decimal, mark, doubts_points || may_group);
+  }
+  NoteSums();
+}
+
+bool Table::HasBareNumbers(int column) const {
+  for (int64_t row = 0; row < rows_; ++row) {
+    if (std::abs(number(row, column)) > 0 && !absl::StrContains(text(row, column), '.')) return true;
+  }
+  return false;
+}
+
+// A row of totals may have any label, or none. It stays, since it may be chance.
+void Table::NoteSums() {
+  constexpr int64_t kLeastTerms = 4;
+  const int64_t last = rows_ - 1;
+  int numbers = 0;
+  int sums = 0;
+  for (int column = 0; column < columns(); ++column) {
+    const double total = number(last, column);
+    numbers += std::isnan(total) ? 0 : 1;
+    if (total == 0) continue;
+    double sum = 0;
+    int64_t terms = 0;
+    for (int64_t row = 0; row < last && std::abs(sum) <= 2 * std::abs(total); ++row) {
+      if (!(std::abs(number(row, column)) > 0)) continue;
+      sum += number(row, column);
+      ++terms;
+    }
+    if (terms >= kLeastTerms && std::abs(sum - total) < 1e-3 * std::abs(total)) ++sums;
+  }
+  if (sums > 0 && 2 * sums >= numbers) {
+    notes_.push_back(absl::StrCat("Check ", Place(last), ": it holds the sums of the rows above, but counts as data."));
   }
 }
 
@@ -131,7 +175,7 @@ void Table::SettleDecimal(int column, const Facts& facts, char named, char usual
   if (mark == 0 && facts.has(Facts::kEitherMark)) {
     const bool has_comma = csv_->cell(facts.firsts[Facts::kEitherMark], column).find(',') != std::string_view::npos;
     if (has_comma || doubts_points) {
-      fault(Facts::kEitherMark, R"( may have decimals or thousands; set "decimal" to "." or ",", or write it plainly)");
+      fault(Facts::kEitherMark, R"( may have decimals or thousands; write it plainly or, to train, set "decimal")");
     }
   }
   if (mark != ',') return fault(Facts::kCommaOnly, " has a decimal comma, but the column's decimal mark is a point");
@@ -194,6 +238,14 @@ bool Table::IsText(int column) const {
 void Table::RequireNumbers(int column) const {
   if (const Content& content = contents_[column]; content.fault_row >= 0)
     FailAt(content.fault_row, column, content.fault);
+}
+
+bool Table::StartsWithCodes(int column) const {
+  constexpr int64_t kRowsSeen = 1000;
+  for (int64_t row = 0; csv_ && row < std::min(rows_, kRowsSeen); ++row) {
+    if (IsCode(text(row, column))) return true;
+  }
+  return false;
 }
 
 std::string Table::Place(int64_t row) const {

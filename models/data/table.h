@@ -16,8 +16,14 @@ namespace nnc::data {
 
 class Table {
  public:
-  // `decimal` is the mark if the user has named it. `usual_decimal` is that of the training file.
-  explicit Table(Csv csv, char decimal = 0, char usual_decimal = 0);
+  // A decimal mark, and the delimiter that it came with. Both are 0 if the delimiter says all that is known.
+  struct Marks {
+    char delimiter;
+    char decimal;
+  };
+
+  // `decimal` is the mark if the user has named it. `usual` are those of the training file.
+  explicit Table(Csv csv, char decimal = 0, Marks usual = {});
   // Of matrices side by side. A list counts as one column.
   Table(const std::vector<Tensor>& parts, std::string source);
 
@@ -27,14 +33,16 @@ class Table {
   const std::vector<std::string>& names() const { return names_; }
   int Find(std::string_view name) const;
   bool has_header() const { return csv_ && csv_->has_header(); }
-  std::vector<std::string> notes() const { return csv_ ? csv_->notes() : std::vector<std::string>(); }
-  // The mark that the file showed or that was named, if it says anything about other files of its kind.
-  char decimal() const { return decimal_; }
+  const std::vector<std::string>& notes() const { return notes_; }
+  // What the file showed or the user named.
+  Marks marks() const { return marks_; }
 
   // Whether the column's words are too many to be slips among numbers.
   bool IsText(int column) const;
   // Fails at the first cell that is neither a number nor missing, or whose value is in doubt.
   void RequireNumbers(int column) const;
+  // Whether one of its first cells is a code such as 007.
+  bool StartsWithCodes(int column) const;
   bool HasGaps(int column) const { return contents_[column].numbers < rows_; }
   // Of a CSV file.
   std::string_view text(int64_t row, int column) const { return csv_->cell(row, column); }
@@ -67,6 +75,8 @@ class Table {
 
   void ReadNumbers(std::vector<Facts>& facts);
   void SettleDecimal(int column, const Facts& facts, char named, char usual, bool doubts_points);
+  bool HasBareNumbers(int column) const;
+  void NoteSums();
 
   struct Content {
     int64_t numbers = 0;
@@ -81,7 +91,8 @@ class Table {
   std::vector<std::string> names_;
   std::vector<double> numbers_;
   std::vector<Content> contents_;
-  char decimal_ = 0;
+  Marks marks_ = {};
+  std::vector<std::string> notes_;
 };
 
 // The shortest text that reads back as `number`: "3", "0.1".

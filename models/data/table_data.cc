@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "models/data/cell_number.h"
 #include "models/data/host.h"
@@ -69,8 +70,8 @@ Tally CountLabels(const Table& table, int column, const Rows& rows, int64_t most
 void NoteLookalikes(const std::vector<std::string>& names, Notes& notes) {
   absl::flat_hash_map<std::string, std::string_view> first_of;
   for (const std::string& name : names) {
-    std::string key = absl::AsciiStrToLower(absl::StripSuffix(name, "."));
-    std::erase(key, ' ');
+    const std::string key =
+        absl::StrReplaceAll(absl::AsciiStrToLower(absl::StripSuffix(name, ".")), {{" ", ""}, {"\u00a0", ""}});
     if (const auto [first, is_new] = first_of.emplace(key, name); !is_new) {
       return notes.push_back(
           absl::StrCat("Check ", Quoted(first->second), " and ", Quoted(name), ": they count as different."));
@@ -86,13 +87,13 @@ bool HoldsWholeNumbers(const Table& table, int column) {
   return true;
 }
 
-// Whole numbers that all differ, under a name such as "id" or under none.
+// Whole numbers that all differ under a name such as "id", or a row index, which may repeat where tables were joined.
 bool IsIdentifier(const Table& table, int column) {
   const std::string& name = table.names()[column];
+  if (table.has_header() && name == "column 1") return HoldsWholeNumbers(table, column);
   const std::string lower = absl::AsciiStrToLower(name);
   const bool is_named_so = lower == "id" || lower == "index" || lower == "unnamed: 0" || lower.ends_with("_id") ||
-                           lower.ends_with(" id") || name.ends_with("Id") || name.ends_with("ID") ||
-                           (table.has_header() && name == "column 1");
+                           lower.ends_with(" id") || name.ends_with("Id") || name.ends_with("ID");
   if (!is_named_so || !HoldsWholeNumbers(table, column)) return false;
   absl::flat_hash_set<double> seen;
   for (int64_t row = 0; row < table.rows(); ++row) {
@@ -356,6 +357,7 @@ class Study {
     std::vector<std::string> free_text;
     std::vector<std::string> empty;
     std::vector<std::string> categorical;
+    std::vector<std::string> codes;
     for (size_t i = 0; i < inputs_.size(); ++i) {
       Schema::Column column = {.name = table_.names()[inputs_[i]]};
       if (is_category_[inputs_[i]]) {
@@ -368,6 +370,7 @@ class Study {
         continue;
       } else {
         if (options_.normalize) column.scale = ScaleOf(moments[i], table_, inputs_[i]);
+        if (table_.StartsWithCodes(inputs_[i])) codes.push_back(column.name);
         column.flags_empty = moments[i].count() < std::ssize(rows);
       }
       kept.push_back(inputs_[i]);
@@ -376,6 +379,7 @@ class Study {
     Note("Left out ", free_text, ", as text that seldom repeats.");
     Note("Left out ", empty, ", as empty.");
     Note("Took ", categorical, " as categories.");
+    Note("Took ", codes, R"( as numbers; list codes, such as ZIP codes, in "categories".)");
     if (kept.empty()) FailWithoutInputs(free_text);
     inputs_ = std::move(kept);
     fields_.shape.back() = std::ssize(inputs_);
@@ -391,7 +395,8 @@ class Study {
   Schema::Fields fields_ = {.kind = Schema::Kind::kTable,
                             .dtype = kFloat64,
                             .file_columns = table_.names(),
-                            .decimal = table_.decimal(),
+                            .decimal = table_.marks().decimal,
+                            .delimiter = table_.marks().delimiter,
                             .allows_empty = options_.empty == Empty::kMean && options_.normalize,
                             .horizon = options_.horizon};
 };
@@ -430,16 +435,18 @@ std::vector<int> MatchColumns(const Table& table, const Schema::Fields& fields, 
   const std::vector<std::string> names =
       by_name ? table.names() : GuessNames(table, table.columns() - skipped, fields, wanted);
   if (!by_name && (had_header || table.has_header())) {
-    notes.push_back(absl::StrCat("Took the columns, in order, for ", ListOfNames(names), "."));
+    notes.push_back(absl::StrCat(table.has_header() ? "Took the first row for a header, and" : "Took",
+                                 " the columns, in order, for ", ListOfNames(names), "."));
   }
   const Vocabulary vocabulary(names);
+  const absl::flat_hash_set<std::string_view> trained_with(fields.file_columns.begin(), fields.file_columns.end());
   std::vector<int> columns;
   std::vector<std::string> missing;
   for (const std::string& name : wanted) {
     const int column = vocabulary.Find(name);
     columns.push_back(skipped + column);
     // Another spelling will do, unless that is itself the name of one of the model's columns.
-    if (column < 0 || (names[column] != name && std::ranges::count(fields.file_columns, names[column]) > 0)) {
+    if (column < 0 || (names[column] != name && trained_with.contains(names[column]))) {
       missing.push_back(name);
     }
   }
@@ -508,6 +515,10 @@ void ScaleTargets(const Table& table, const std::vector<int>& columns, const Row
   if (!fields.classes.empty()) return;
   const std::vector<Moments> moments = MomentsOf(table, columns, rows);
   for (size_t i = 0; i < columns.size(); ++i) fields.targets[i].scale = ScaleOf(moments[i], table, columns[i]);
+  if (columns.size() == 1 && rows.size() > 1 && fields.targets[0].scale.std == 0) {
+    io::FailInFile(table.source(),
+                   Quoted(fields.targets[0].name) + " is the same in every row to train on; choose another target");
+  }
 }
 
 Tensor EncodeTargets(const Table& table, const std::vector<int>& columns, const Schema::Fields& fields) {

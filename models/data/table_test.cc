@@ -148,6 +148,64 @@ TEST(Csv, NeverGuessesBetweenDecimalsAndThousands) {
   EXPECT_TRUE(Exactly(ReadInputs(Write("a\n2,5\n3\n"), german.schema).x, {2.5, 3}));
 }
 
+TEST(Csv, TheDecimalMarkTravelsWithItsDelimiter) {
+  const auto trained_on = [](const std::string& text, const std::string& members = "") {
+    return Schema::FromJson(ReadAll(text, members).schema.ToJson());
+  };
+  const auto input = [](const Schema& schema, const std::string& text) { return ReadInputs(Write(text), schema).x; };
+  const std::string doubtful = "a,b\n\"1,125\",1\n";
+  EXPECT_TRUE(Exactly(input(trained_on("a,y\n\"0,5\",1\n2,2\n"), doubtful), {1.125}));
+  EXPECT_TRUE(Exactly(input(trained_on("a,y\n0.5,1\n2,2\n"), doubtful), {1125}));
+  EXPECT_THAT(ErrorOf([&] { input(trained_on("a;y\n0,5;1\n2;2\n"), doubtful); }), HasSubstr("decimals or thousands"));
+  EXPECT_THAT(ErrorOf([&] { input(trained_on("a\ty\n0.5\t1\n2\t2\n"), "a;b\n1,125;1\n"); }), HasSubstr("thousands"));
+  const std::string grouped = "a\ty\n987\t1\n1.234\t2\n";
+  EXPECT_THAT(ErrorIn(grouped), HasSubstr("line 3, column \"a\": \"1.234\" may have decimals or thousands"));
+  EXPECT_TRUE(Exactly(input(trained_on(grouped, R"("decimal": ",")"), grouped), {987, 1234}));
+  EXPECT_TRUE(Exactly(ReadAll("a\ty\n9.870\t1\n1.234\t2\n").train.Collect("x"), {9.87, 1.234}));
+}
+
+TEST(Csv, FindsTheDelimiterOfAWideTable) {
+  std::string header = "Title\n\"y\"";
+  std::string row = "1,5";
+  for (int i = 0; i < 9000; ++i) {
+    header += ";\"gene " + std::to_string(i) + "\"";
+    row += ";2,5";
+  }
+  const Csv csv = Csv::Parse(Lines(header, 3, [&](int) { return row; }), "t");
+  EXPECT_EQ(csv.columns(), 9001);
+  EXPECT_EQ(csv.rows(), 3);
+}
+
+TEST(Csv, NoRowOfInputsVanishesUnnoticed) {
+  const Schema single = ReadAll("x,y\n1,1.5\n2,2.5\n").schema;
+  EXPECT_TRUE(Exactly(ReadInputs(Write("x\n\"\"\n1\n\"\"\n3\n\"\"\n"), single).x, {kNan, 1, kNan, 3, kNan}));
+  for (const char* text : {"x\n1\n\n3\n", "x,z\n1,2\n,\n3,4\n"}) {
+    EXPECT_THAT(ReadInputs(Write(text), single).notes,
+                ElementsAre(HasSubstr("blank rows within the table, the first on line 3")));
+  }
+  EXPECT_THAT(ReadInputs(Write("\nx\n1\n3\n\n\n"), single).notes, ElementsAre());
+
+  const Schema words = ReadAll("Shell,x,a\nTotal,s,b\nShell,s,a\nTotal,x,b\n").schema;
+  EXPECT_TRUE(Exactly(ReadInputs(Write("Shell,x\nTotal,s\n"), words).x, {0, 1, 1, 0}));
+  EXPECT_TRUE(Exactly(ReadInputs(Write("firm,cap\nTotal,s\n"), words).x, {1, 0}));
+  const Schema mixed = ReadAll("1,red,a\n2,blue,b\n3,red,a\n").schema;
+  EXPECT_TRUE(Exactly(ReadInputs(Write("NA,red\n2,blue\n"), mixed).x, {kNan, 1, 2, 0}));
+  EXPECT_TRUE(Exactly(ReadInputs(Write(",red\n2,blue\n"), mixed).x, {kNan, 1, 2, 0}));
+  EXPECT_THAT(ErrorOf([&] { ReadInputs(Write("1O,red\n2,blue\n"), mixed); }), HasSubstr("\"1O\" is not a number"));
+}
+
+TEST(Csv, PassesOverOrPointsOutWhatIsNotData) {
+  const std::string rows = "town;x;y\na;1;1,5\nb;2;2,5\na;3;1\nb;4;3\n";
+  EXPECT_EQ(ReadAll(rows + "Summe;10;8").fingerprint, ReadAll(rows).fingerprint);
+  EXPECT_EQ(ReadAll("Target;y;\n" + rows, R"("target": "y")").fingerprint, ReadAll(rows).fingerprint);
+  EXPECT_THAT(ReadAll(rows + ";10;8").notes, Contains(HasSubstr("Check line 6: it holds the sums")));
+  EXPECT_THAT(ReadAll(rows + "a;9;7").notes, testing::Not(Contains(HasSubstr("sums"))));
+  EXPECT_THAT(InputNames(ReadAll(",x,y\n0,1,1.5\n1,2,2\n0,3,3\n")), ElementsAre("x"));
+  EXPECT_THAT(ReadAll("zip,y\n90210,1.5\n02134,2\n").notes, Contains(HasSubstr("Took \"zip\" as numbers")));
+  EXPECT_THAT(ReadAll("x,y\n1,a\n2,a\u00a0\n").notes, Contains(HasSubstr("they count as different")));
+  EXPECT_THAT(ErrorIn("x,y\n1,0.5\n2,0.5\n"), HasSubstr("\"y\" is the same in every row"));
+}
+
 TEST(Csv, ThreadsChangeNothing) {
   const std::string text = Lines(
       "a;b;y", 70'000, [](int i) { return (i < 69'999 ? "1.000;" : "0,5;") + std::to_string(i) + ";" + "ab"[i % 2]; });
