@@ -50,7 +50,11 @@ struct Division {
   std::function<Part()> test;
 };
 
-Division PartsOf(const Mnist& mnist, const std::string& source, const std::vector<std::string>& classes) {
+// Classes without a name are called by their label.
+Division PartsOf(const Mnist& mnist, const std::string& source, std::vector<std::string> classes = {}) {
+  const auto largest = [](const Examples& examples) { return std::ranges::max(examples.y.ToVector<int64_t>()); };
+  const int64_t last = std::max({largest(mnist.train), largest(mnist.test), int64_t{1}});
+  while (std::ssize(classes) <= last) classes.push_back(absl::StrCat(classes.size()));
   const auto part = [&](const Examples& examples) {
     return [part = Part{Arrays{examples, source, source, classes}}] { return part; };
   };
@@ -69,9 +73,7 @@ Division FindParts(const std::string& path) {
   std::map<std::string, std::string> entries;  // By their name in lower case.
   for (const auto& entry : data::VisibleEntries(path)) {
     const std::string name = absl::AsciiStrToLower(entry.path().filename().string());
-    if (absl::StrContains(name, "-ubyte")) {
-      return PartsOf(ReadMnist(path), path, {"0", "1", "2", "3", "4", "5", "6", "7", "8", "9"});
-    }
+    if (absl::StrContains(name, "-ubyte")) return PartsOf(ReadMnist(path), path);
     entries[name] = entry.path();
   }
   const auto arrays = [&](const std::string& x, const std::string& y) -> std::function<Part()> {

@@ -325,6 +325,19 @@ TEST(ImageFolder, PartsAreNotClasses) {
   EXPECT_THAT(ErrorOf([&] { ReadDataset(Folder()); }), HasSubstr("look like parts of the data"));
 }
 
+TEST(IdxFolder, HasAsManyClassesAsItsLabelsNeed) {
+  const std::string images("\0\0\x08\3\0\0\0\2\0\0\0\1\0\0\0\1ab", 18);
+  const std::string two_labels("\0\0\x08\1\0\0\0\2", 8);
+  Write("train-images-idx3-ubyte", images);
+  Write("t10k-images-idx3-ubyte", images);
+  Write("train-labels-idx1-ubyte", two_labels + "\1\x2f");
+  Write("t10k-labels-idx1-ubyte", two_labels + "\x30\2");
+  const Dataset data = ReadDataset(Folder());
+  EXPECT_EQ(data.schema.outputs(), 49);
+  EXPECT_TRUE(Exactly(data.train.Collect("y"), {1, 47}));
+  EXPECT_TRUE(Exactly(data.test.Collect("y"), {48, 2}));
+}
+
 TEST(Arrays, OfImages) {
   const Tensor x = Ramp({6, 5, 2, 3});
   Write("X_train.npy", ToNpy(x));

@@ -30,6 +30,8 @@ NNC_EMBED(test_labels, "t10k-labels-idx1-ubyte.gz");
 namespace nnc {
 namespace {
 
+constexpr int64_t kMostClasses = 100'000;
+
 struct IdxFile {
   std::string Describe() const { return ToString(tensor.dtype(), tensor.shape()); }
 
@@ -61,10 +63,10 @@ Examples Pair(const IdxFile& images, const IdxFile& labels) {
                       labels.tensor.size(0), " labels"));
   }
   const std::vector<int64_t> values = labels.tensor.ToVector<int64_t>();
-  const auto bad = std::ranges::find_if(values, [](int64_t label) { return label < 0 || label >= Mnist::kClasses; });
+  const auto bad = std::ranges::find_if(values, [](int64_t label) { return label < 0 || label >= kMostClasses; });
   if (bad != values.end()) {
     io::FailInFile(labels.path, absl::StrCat("the label at index ", bad - values.begin(), " is ", *bad,
-                                             ", but labels must be from 0 to ", Mnist::kClasses - 1));
+                                             ", but labels must be from 0 to ", kMostClasses - 1));
   }
   return {images.tensor.Unsqueeze(1), FromData(values, labels.tensor.shape(), Device::Cpu())};
 }

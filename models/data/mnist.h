@@ -1,4 +1,4 @@
-// Data sets laid out like MNIST: grey images in ten classes, in a training part and a test part.
+// Data sets laid out like MNIST: grey images with labels, in a training part and a test part.
 //
 //   nnc::Mnist data = nnc::FashionMnistSample();
 //   nnc::Loader loader(data.train);
@@ -14,8 +14,6 @@ namespace nnc {
 
 // Images are u8[count, 1, height, width] and labels i64[count], on the CPU.
 struct Mnist {
-  static constexpr int kClasses = 10;
-
   Examples train;
   Examples test;
 };

@@ -486,7 +486,10 @@ void StudyTargets(const Table& table, const std::vector<int>& columns, Task task
     notes.push_back(absl::StrCat("Predicting ", name, columns.size() > 1 ? " as numbers." : " as a number."));
     return;
   }
-  if (std::ssize(tally) > most || (task == Task::kAuto && !repeats)) {
+  if (std::ssize(tally) > most) {
+    io::FailInFile(table.source(), absl::StrCat(name, " has too many values to hold classes: the limit is ", most));
+  }
+  if (task == Task::kAuto && !repeats) {
     io::FailInFile(table.source(),
                    absl::StrCat(name, " seldom repeats, so it cannot hold classes; choose another target"));
   }

@@ -48,8 +48,9 @@ cp data/t10k-labels-idx1-ubyte.gz data/t10k-images-idx3-ubyte
 refuses "t10k-images-idx3-ubyte: expected images" train --data data
 fresh_data && cp data/train-images-idx3-ubyte data/train-labels.idx1-ubyte
 refuses "train-labels.idx1-ubyte: expected labels" train --data data
-idx data/train-labels.idx1-ubyte 12 6
-refuses "the label at index 0 is 10" train --data data
+printf '%b' '\x00\x00\x09\x01\x00\x00\x00\x06\x00\xff\x00\x00\x00\x00' >data/train-labels.idx1-ubyte
+idx data/train-images-idx3-ubyte 1 6 8 8
+refuses "the label at index 1 is -1" train --data data
 fresh_data && head -c 100000 "$sample/train-images-idx3-ubyte.gz" >data/train-images-idx3-ubyte
 refuses "train-images-idx3-ubyte: the file is cut off" train --data data
 fresh_data 2
