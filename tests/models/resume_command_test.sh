@@ -82,3 +82,11 @@ holds "$(last test_accuracy out) > 0.9"
 holds "$(last test_rmse out) < 10"
 "$nnc" train mlp --resume >out
 grep -q '^Saved runs/mlp-2/model.safetensors$' out || fail "$(cat out)"
+
+# Options for the data need no configuration, and stay with the run.
+"$nnc" train mlp --data small.csv --data-option 'ignore=["fruit"]' --data-option held_out=0.5 --epochs 1 --out options >out
+"$nnc" train --resume --out options --epochs 2 >out
+grep -q '75 examples to train on' out && grep -q '^epoch 2/2.*RMSE' out || fail "$(cat out)"
+rm -r runs
+refuses 'did you mean "task"' train mlp --data small.csv --data-option tsak=regress
+refuses '--data-option task: "regres" is unknown' train mlp --data small.csv --data-option task=regres

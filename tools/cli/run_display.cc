@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "indicators/cursor_control.hpp"
 #include "indicators/progress_bar.hpp"
+#include "tools/cli/printing.h"
 
 namespace nnc::cli {
 
@@ -62,7 +63,7 @@ RunDisplay::~RunDisplay() = default;
 
 void RunDisplay::Note(const std::string& line) {
   bar_.reset();
-  (json_ ? std::cerr : std::cout) << line + '\n' << std::flush;
+  (json_ ? std::cerr : std::cout) << Escaped(line) + '\n' << std::flush;
 }
 
 void RunDisplay::Show(const Progress& progress, int epochs) {

@@ -1,5 +1,6 @@
 #include "tools/cli/run_settings.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <limits>
 
@@ -15,6 +16,29 @@ namespace fs = std::filesystem;
 constexpr const char* kDefaultModel = "cnn";
 constexpr int kVersion = 1;
 
+Config::Args DataOptionsOf(const RunFlags& flags) {
+  Config::Args options = Config::ParseArgs(flags.data_options);
+  if (flags.target) options["target"] = Json(*flags.target).Dump();
+  return options;
+}
+
+Config::Args ArgsFrom(const Json& json) {
+  Config::Args args;
+  for (const auto& [name, value] : json.members()) args[name] = value.AsString();
+  return args;
+}
+
+// Text needs no quotes.
+Json ValueOf(const std::string& key, const std::string& text) {
+  const std::string source = "--data-option " + key;
+  try {
+    return Json::Parse(text, source);
+  } catch (const Error&) {
+    if (text.starts_with('[') || text.starts_with('{')) throw;
+    return Json::Parse(Json(text).Dump(), source);
+  }
+}
+
 }  // namespace
 
 std::string RunName(const RunFlags& flags) { return fs::path(flags.model.value_or(kDefaultModel)).stem(); }
@@ -24,7 +48,7 @@ RunSettings RunSettings::ForNewRun(const RunFlags& flags, int processes) {
   return {.config = config,
           .data = flags.data.value_or(""),
           .folder = fs::current_path(),
-          .target = flags.target.value_or(""),
+          .data_options = DataOptionsOf(flags),
           .seed = flags.seed.value_or(0),
           .epochs = flags.epochs ? flags.epochs : config.train().epochs,
           .batch_size = flags.batch_size ? flags.batch_size : config.train().batch_size,
@@ -44,12 +68,10 @@ RunSettings RunSettings::Parse(const std::string& text, const std::string& sourc
   const auto open_count = [&](const char* key, int low) {
     return json[key].is_null() ? std::nullopt : std::optional(count(key, low));
   };
-  Config::Args args;
-  for (const auto& [name, value] : json["args"].members()) args[name] = value.AsString();
-  return {.config = Config::Parse(json["configuration"].AsString(), json["model"].AsString(), args),
+  return {.config = Config::Parse(json["configuration"].AsString(), json["model"].AsString(), ArgsFrom(json["args"])),
           .data = json["data"].AsString(),
           .folder = json["folder"].AsString(),
-          .target = json["target"].AsString(),
+          .data_options = ArgsFrom(json["data_options"]),
           .seed = json["seed"].AsInt(0),
           .epochs = open_count("epochs", 1),
           .batch_size = open_count("batch_size", 1),
@@ -67,7 +89,7 @@ std::string RunSettings::ToText() const {
                                  {"args", Json::Object(config.args().begin(), config.args().end())},
                                  {"data", data},
                                  {"folder", folder},
-                                 {"target", target},
+                                 {"data_options", Json::Object(data_options.begin(), data_options.end())},
                                  {"seed", seed},
                                  {"epochs", open(epochs)},
                                  {"batch_size", open(batch_size)},
@@ -80,13 +102,22 @@ std::string RunSettings::ToText() const {
   return json.Dump() + "\n";
 }
 
+DatasetOptions RunSettings::DataOptions() const {
+  // By itself first, so that a mistake in the file is blamed on the file.
+  DatasetOptions::FromJson(config.data());
+  Json::Object members = config.data().members();
+  std::erase_if(members, [&](const auto& member) { return data_options.contains(member.first); });
+  for (const auto& [key, text] : data_options) members.emplace_back(key, ValueOf(key, text));
+  return DatasetOptions::FromJson(members);
+}
+
 std::vector<std::string> RunSettings::Resume(const RunFlags& flags, int now_processes) {
   const auto require = [](bool is_same, const char* what) {
     if (!is_same) Fail(absl::StrCat("cannot resume with another ", what, " than the run started with"));
   };
   require(!flags.model || zoo::Find(*flags.model, config.args()).text() == config.text(), "model");
   require(flags.args.empty() || Config::ParseArgs(flags.args) == config.args(), "--arg");
-  require(flags.target.value_or(target) == target, "--target");
+  require(std::ranges::includes(data_options, DataOptionsOf(flags)), "--target or --data-option");
   require(flags.seed.value_or(seed) == seed, "--seed");
   require(!flags.batch_size || flags.batch_size == batch_size, "--batch-size");
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "models/config/config.h"
+#include "models/data/dataset.h"
 #include "nnc/core/device.h"
 
 namespace nnc::cli {
@@ -19,6 +20,7 @@ struct RunFlags {
   std::vector<std::string> args;
   std::optional<std::string> data;
   std::optional<std::string> target;
+  std::vector<std::string> data_options;
   std::optional<int64_t> seed;
   std::optional<int> epochs;
   std::optional<int64_t> batch_size;
@@ -34,13 +36,15 @@ struct RunSettings {
   static RunSettings Parse(const std::string& text, const std::string& source);
   std::string ToText() const;
 
+  DatasetOptions DataOptions() const;
+
   // Takes up the flags of a resumed run, and fails on those that would make it another. Returns notes for the user.
   std::vector<std::string> Resume(const RunFlags& flags, int now_processes);
 
   Config config;
-  std::string data;    // Empty for the sample.
-  std::string folder;  // Where relative paths start.
-  std::string target;
+  std::string data;           // Empty for the sample.
+  std::string folder;         // Where relative paths start.
+  Config::Args data_options;  // They override the configuration's.
   int64_t seed = 0;
   std::optional<int> epochs;
   std::optional<int64_t> batch_size;

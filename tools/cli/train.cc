@@ -63,13 +63,13 @@ Dataset ReadData(const RunSettings& settings) {
   const auto from_start = [&](const fs::path& path) {
     return fs::current_path() == settings.folder ? path.string() : (settings.folder / path).string();
   };
-  const auto from_config = [&](const std::string& path) {
-    return path.empty() ? path : from_start(fs::path(settings.config.source()).parent_path() / path);
+  const auto from_option = [&](const char* key, const std::string& path) {
+    const fs::path base = settings.data_options.contains(key) ? "" : fs::path(settings.config.source()).parent_path();
+    return path.empty() ? path : from_start(base / path);
   };
-  DatasetOptions options = DatasetOptions::FromJson(settings.config.data());
-  if (!settings.target.empty()) options.target = settings.target;
-  options.test = from_config(options.test);
-  const std::string path = settings.data.empty() ? from_config(options.path) : from_start(settings.data);
+  DatasetOptions options = settings.DataOptions();
+  options.test = from_option("test", options.test);
+  const std::string path = settings.data.empty() ? from_option("path", options.path) : from_start(settings.data);
   return path.empty() ? SampleDataset(options) : ReadDataset(path, options);
 }
 
@@ -238,6 +238,9 @@ void AddTrainCommand(CLI::App& app) {
   command.add_option("--target", run.target, "The column to predict; by default, the last")
       ->type_name("NAME")
       ->check(not_empty);
+  command.add_option("--data-option", run.data_options, "How to read the data, such as task=regress")
+      ->type_name("K=V")
+      ->allow_extra_args(false);
   command.add_option("--arg", run.args, "Sets one of the configuration's arguments")
       ->type_name("K=V")
       ->allow_extra_args(false);
