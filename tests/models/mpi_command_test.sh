@@ -21,6 +21,7 @@ table 60 >small.csv
 
 command=(train net.json --data fruit.csv --epochs 100 --threads 1)
 "$mpirun" -n 2 "$nnc" "${command[@]}" --out whole >out
+grep -q $'\e' out && fail "a progress bar was written to a file"
 
 # Each rank notes its process, so that the test can reach it.
 start() {

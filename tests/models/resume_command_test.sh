@@ -90,3 +90,4 @@ grep -q '75 examples to train on' out && grep -q '^epoch 2/2.*RMSE' out || fail 
 rm -r runs
 refuses 'did you mean "task"' train mlp --data small.csv --data-option tsak=regress
 refuses '--data-option task: "regres" is unknown' train mlp --data small.csv --data-option task=regres
+refuses 'try `nnc train mlp`' train --data small.csv

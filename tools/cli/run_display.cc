@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "indicators/cursor_control.hpp"
 #include "indicators/progress_bar.hpp"
+#include "nnc/distributed/communicator.h"
 #include "tools/cli/printing.h"
 
 namespace nnc::cli {
@@ -46,7 +47,8 @@ class RunDisplay::Bar {
   void Show(const Progress& progress) {
     constexpr int kTextWidth = 52;
     constexpr int kWidestBar = 40;
-    const int room = static_cast<int>(indicators::terminal_width()) - kTextWidth;
+    const auto width = static_cast<int>(indicators::terminal_width());  // 0 if the terminal does not say.
+    const int room = (width > 0 ? width : 80) - kTextWidth;
     // A line that wraps could not be redrawn, and a full bar would end its line.
     if (room < 1 || progress.batches_done == progress.batches) return;
     bar_.set_option(indicators::option::BarWidth(std::min(room, kWidestBar)));
@@ -58,7 +60,9 @@ class RunDisplay::Bar {
   indicators::ProgressBar bar_;
 };
 
-RunDisplay::RunDisplay(bool json) : json_(json) {}
+RunDisplay::RunDisplay(bool json)
+    // mpirun gives its ranks a terminal even when its own output goes to a file.
+    : json_(json), has_bar_(!json && isatty(STDOUT_FILENO) != 0 && LaunchedProcesses() == 1) {}
 RunDisplay::~RunDisplay() = default;
 
 void RunDisplay::Note(const std::string& line) {
@@ -67,7 +71,7 @@ void RunDisplay::Note(const std::string& line) {
 }
 
 void RunDisplay::Show(const Progress& progress, int epochs) {
-  if (json_ || isatty(STDOUT_FILENO) == 0) return;
+  if (!has_bar_) return;
   if (!bar_) bar_ = std::make_unique<Bar>(progress, epochs);
   bar_->Show(progress);
 }

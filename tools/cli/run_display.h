@@ -30,6 +30,7 @@ class RunDisplay {
   class Bar;
 
   bool json_;
+  bool has_bar_;
   std::unique_ptr<Bar> bar_;
 };
 

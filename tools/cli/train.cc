@@ -97,6 +97,9 @@ class TrainCommand {
     RunSettings settings = Settle();
     SetThreadCount(settings.threads);
     const Dataset data = ReadData(settings);
+    if (!flags_.run.model && !flags_.resume && data.schema.prepared_shape().size() != 3) {
+      Fail("the default model is for images; for this data, try `nnc train mlp`");
+    }
     SettleDefaults(settings, data);
     const Config config = settings.config.Supply({{"outputs", absl::StrCat(data.schema.outputs())}});
     if (config.Inputs().size() > 1) {
