@@ -104,7 +104,7 @@ nnc_library(
         ":host",
         ":image",
         ":schema",
-        "@libraries//:crc32c",
+        "//models/io:crc32c",
         "@libraries//:fast_float",
         "@libraries//:zlib",
     ],

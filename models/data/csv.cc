@@ -25,6 +25,7 @@ using data::ReadCellNumber;
 
 constexpr uint64_t kOnes = 0x0101010101010101;
 constexpr int64_t kSampleRecords = 200;
+constexpr int64_t kScoredRecords = 30;
 constexpr int64_t kMostTitleRecords = 30;
 constexpr std::array<std::string_view, 10> kTotalWords = {"total", "totals", "grand total", "sum",    "average",
                                                           "summe", "gesamt", "suma",        "totale", "totaal"};
@@ -100,9 +101,11 @@ class Csv::Scanner {
   static std::pair<char, double> Survey(std::string_view start, std::string_view candidates, char quote) {
     std::pair<char, double> best = {',', 0};
     double best_score = 0;
+    const std::string_view first_line = start.substr(0, start.find_first_of("\r\n"));
     for (const char delimiter : candidates) {
       const bool cannot_win = !absl::StrContains(start, delimiter) || (delimiter == ' ' && best_score > 0);
-      if (cannot_win && delimiter != ';') continue;
+      const bool may_be_one_column = delimiter == ';' && !absl::StrContains(first_line, ',');
+      if (cannot_win && !may_be_one_column) continue;
       Csv sample;
       sample.text_ = start;
       sample.delimiter_ = delimiter;
@@ -139,14 +142,20 @@ class Csv::Scanner {
     if (rows_of_length.empty()) return 0;
     const auto [length, rows] = *std::ranges::max_element(rows_of_length, {}, [](auto entry) { return entry.second; });
     if (2 * rows < sample.rows() && (rows < 2 || sample.records_.back().count != length)) return 0;
+    // Parsing all of them would take a fifth of a small file's time.
+    const int64_t stride = (rows + kScoredRecords - 1) / kScoredRecords;
+    int64_t seen = 0;
+    int64_t cells = 0;
     int64_t numbers = 0;
     for (const Record& record : sample.records_) {
-      for (uint32_t place = 0; record.count == length && place < length; ++place) {
+      if (record.count != length || ++seen % stride != 0) continue;
+      cells += length;
+      for (uint32_t place = 0; place < length; ++place) {
         numbers += ReadCellNumber(sample.Text(record, place)).is_number() ? 1 : 0;
       }
     }
     const double regular = static_cast<double>(rows) / static_cast<double>(sample.rows());
-    const double numeric = static_cast<double>(numbers) / static_cast<double>(rows * length);
+    const double numeric = static_cast<double>(numbers) / static_cast<double>(cells);
     // Spaces are common within cells, so they part only a table of numbers, and only if nothing else does.
     if (sample.delimiter_ == ' ') return numeric > 0.6 ? 1e-3 : 0;
     return regular + numeric / 2;

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "models/data/cell_number.h"
 #include "models/data/host.h"
+#include "models/io/crc32c.h"
 #include "nnc/core/spelling.h"
 
 namespace nnc::data {
@@ -65,7 +66,7 @@ Parts HoldOut(const Rows& rows, const Tensor& labels, const DatasetOptions& opti
 }
 
 Fingerprint& Fingerprint::Add(std::string_view text) {
-  crc_ = absl::ExtendCrc32c(absl::ExtendCrc32c(crc_, absl::StrCat(text.size(), ":")), text);
+  crc_ = io::ExtendCrc(absl::ExtendCrc32c(crc_, absl::StrCat(text.size(), ":")), std::as_bytes(std::span(text)));
   return *this;
 }
 

@@ -21,7 +21,7 @@ namespace {
 
 constexpr int64_t kNoRow = std::numeric_limits<int64_t>::max();
 constexpr int kPartsAThread = 8;  // So that a thread that starts late takes fewer.
-constexpr int64_t kCellsWorthAThread = 100'000;
+constexpr int64_t kCellsWorthAThread = 4096;
 
 // Whether a number would not keep all of this text: it has leading zeros, or more digits than f64 holds.
 bool IsCode(std::string_view cell) {

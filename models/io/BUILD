@@ -25,16 +25,15 @@ nnc_library(
 nnc_library(
     name = "io",
     srcs = [
-        "crc32c.h",
         "safetensors.cc",
         "safetensors_header.cc",
         "safetensors_header.h",
     ],
     hdrs = ["safetensors.h"],
     implementation_deps = [
+        ":crc32c",
         ":json",
         "//nnc/dynamic:low_level",
-        "@libraries//:crc32c",
     ],
     visibility = ["//visibility:public"],
     deps = [
@@ -51,12 +50,12 @@ nnc_test(
     data = ["python_round_trip.py"],
     env_inherit = ["NNC_SAFETENSORS_PYTHON"],
     deps = [
+        ":crc32c",
         ":file",
         ":io",
         "//nnc/dynamic",
         "//tests/support",
         "//tests/support:fuzz",
-        "@libraries//:crc32c",
     ],
 )
 
@@ -75,4 +74,11 @@ nnc_library(
 nnc_test(
     name = "json_test",
     deps = [":json"],
+)
+
+nnc_library(
+    name = "crc32c",
+    hdrs = ["crc32c.h"],
+    visibility = ["//models:__subpackages__"],
+    deps = ["@libraries//:crc32c"],
 )
