@@ -29,10 +29,9 @@ def _check_layers(name, deps):
         if dep.startswith("//") and _layer_of(dep[2:].partition(":")[0]) > _layer_of(native.package_name()):
             fail("%s may not depend on %s, which is in a higher layer" % (name, dep))
 
+# Only those of tests go unoptimised: the linker may pick any library's copy of a template for the whole program.
 def nnc_library(name, copts = [], testonly = False, **kwargs):
-    """Only those of tests go unoptimised: the linker may pick any library's copy of a template for the whole program."""
-    if not testonly:
-        _check_layers(name, kwargs.get("deps", []) + kwargs.get("implementation_deps", []))
+    _check_layers(name, [] if testonly else kwargs.get("deps", []) + kwargs.get("implementation_deps", []))
     copts = _WARNINGS + (_UNOPTIMIZED if testonly else []) + copts
     native.cc_library(name = name, copts = copts, testonly = testonly, **kwargs)
 
