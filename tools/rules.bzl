@@ -17,7 +17,12 @@ _LAYERS = [
     "nnc/ops",
     "nnc/distributed",
     "models",
-    "viz",
+    "viz/record",
+    "viz/dot",
+    "viz/guard",
+    "viz/probe",
+    "viz/analysis",
+    "viz/viewer",
 ]
 
 def _layer_of(package):

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "nnc/core/device.h"
@@ -85,6 +86,10 @@ class Backend {
   virtual int64_t MinTileSize(const command::LibraryCall& /*call*/) const { return 0; }
 
   virtual std::unique_ptr<Executable> Prepare(std::shared_ptr<const Plan> plan, const PlanOptions& options) = 0;
+  // For people: the code that Prepare generates for a step's kernels, or nothing if it generates none.
+  virtual std::string GeneratedSource(const Plan& /*plan*/, int /*step*/, const PlanOptions& /*options*/) const {
+    return {};
+  }
 };
 
 // The memory of a back end that runs on the host.

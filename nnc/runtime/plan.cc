@@ -1,6 +1,7 @@
 #include "nnc/runtime/plan.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -8,6 +9,8 @@
 
 namespace nnc::runtime {
 namespace {
+
+constinit std::atomic<FaultExplainer> fault_explainer = nullptr;
 
 void Collect(const Step& step, bool reads, bool writes, std::vector<int>& buffers) {
   const auto add = [&](int buffer, bool is_written) {
@@ -38,6 +41,43 @@ std::string ToString(const command::Array& array) {
                       nnc::ToString(array.layout.strides));
 }
 
+}  // namespace
+
+std::vector<int> BuffersOf(const Step& step) { return Collect(step, true, true); }
+std::vector<int> ReadsOf(const Step& step) { return Collect(step, true, false); }
+std::vector<int> WritesOf(const Step& step) { return Collect(step, false, true); }
+
+bool ChecksIndices(const Step& step) {
+  if (const auto* loop = std::get_if<TileLoop>(&step.work)) return std::ranges::any_of(loop->body, ChecksIndices);
+  const auto* kernel = std::get_if<kernel::Kernel>(&step.work);
+  return kernel != nullptr && Contains(*kernel, kernel::Op::kCheckIndex);
+}
+
+void FailWith(const Plan& plan, const kernel::Kernel& kernel, const kernel::Fault& fault) {
+  FailWith(plan.origins.at(kernel.code.at(fault.instruction).origin), fault);
+}
+
+void SetFaultExplainer(FaultExplainer explainer) { fault_explainer = explainer; }
+
+void FailWith(const Origin& origin, const kernel::Fault& fault) {
+  if (const FaultExplainer explain = fault_explainer) explain(origin, fault);
+  // An eager op's plan serves every caller, so it has no line of its own.
+  const Location where = origin.provenance.where.line() != 0 ? origin.provenance.where : CurrentProvenance().where;
+  throw Error(absl::StrCat(origin.op, ": index ", fault.index, " is out of range [0, ", fault.limit, ")"), where);
+}
+
+std::string Describe(const Plan& plan, const Step& step) {
+  std::vector<std::string_view> ops;
+  for (const int node : step.origins) {
+    if (std::ranges::find(ops, plan.origins[node].op) == ops.end()) ops.push_back(plan.origins[node].op);
+  }
+  std::string_view phase;
+  if (const auto* collective = std::get_if<Collective>(&step.work)) {
+    phase = collective->phase == Collective::Phase::kStart ? "start " : "wait for ";
+  }
+  return ops.empty() ? "copy" : absl::StrCat(phase, absl::StrJoin(ops, " + "));
+}
+
 std::string Listing(const Plan& plan, const Step& step) {
   std::string text;
   if (const auto* kernel = std::get_if<kernel::Kernel>(&step.work)) {
@@ -55,40 +95,6 @@ std::string Listing(const Plan& plan, const Step& step) {
   }
   return absl::StrCat(Describe(plan, step), step.commits ? " (commits)" : "", "\n  ",
                       absl::StrReplaceAll(text, {{"\n", "\n  "}}));
-}
-
-}  // namespace
-
-std::vector<int> BuffersOf(const Step& step) { return Collect(step, true, true); }
-std::vector<int> ReadsOf(const Step& step) { return Collect(step, true, false); }
-std::vector<int> WritesOf(const Step& step) { return Collect(step, false, true); }
-
-bool ChecksIndices(const Step& step) {
-  if (const auto* loop = std::get_if<TileLoop>(&step.work)) return std::ranges::any_of(loop->body, ChecksIndices);
-  const auto* kernel = std::get_if<kernel::Kernel>(&step.work);
-  return kernel != nullptr && Contains(*kernel, kernel::Op::kCheckIndex);
-}
-
-void FailWith(const Plan& plan, const kernel::Kernel& kernel, const kernel::Fault& fault) {
-  FailWith(plan.origins.at(kernel.code.at(fault.instruction).origin), fault);
-}
-
-void FailWith(const Origin& origin, const kernel::Fault& fault) {
-  // An eager op's plan serves every caller, so it has no line of its own.
-  const Location where = origin.provenance.where.line() != 0 ? origin.provenance.where : CurrentProvenance().where;
-  throw Error(absl::StrCat(origin.op, ": index ", fault.index, " is out of range [0, ", fault.limit, ")"), where);
-}
-
-std::string Describe(const Plan& plan, const Step& step) {
-  std::vector<std::string_view> ops;
-  for (const int node : step.origins) {
-    if (std::ranges::find(ops, plan.origins[node].op) == ops.end()) ops.push_back(plan.origins[node].op);
-  }
-  std::string_view phase;
-  if (const auto* collective = std::get_if<Collective>(&step.work)) {
-    phase = collective->phase == Collective::Phase::kStart ? "start " : "wait for ";
-  }
-  return ops.empty() ? "copy" : absl::StrCat(phase, absl::StrJoin(ops, " + "));
 }
 
 std::string ToString(const Plan& plan) {

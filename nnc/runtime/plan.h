@@ -118,12 +118,14 @@ struct Receipt {
     kSplit,      // Reduced in two kernels.
     kRelaidOut,  // An operand or result is copied, for a library's sake.
     kTiled,      // In one tile loop with node `other`.
+    kApart,      // Not joined with node `other`, which reads it, for `reason`.
   };
 
   std::string_view pass;
   Fate fate = Fate::kDead;
   int node = -1;
   int other = -1;
+  std::string_view reason;
 };
 
 struct Plan {
@@ -149,10 +151,16 @@ inline bool CanFail(const Step& step) { return Communicates(step) || ChecksIndic
 [[noreturn]] void FailWith(const Plan& plan, const kernel::Kernel& kernel, const kernel::Fault& fault);
 [[noreturn]] void FailWith(const Origin& origin, const kernel::Fault& fault);
 
+// An op may use an index check to hold back a step's commits for a cause of its own. FailWith first calls the process's
+// one explainer, which throws if the op is one that it knows.
+using FaultExplainer = void (*)(const Origin& origin, const kernel::Fault& fault);
+void SetFaultExplainer(FaultExplainer explainer);
+
 // The ops of a step, as in "batch_norm + relu".
 std::string Describe(const Plan& plan, const Step& step);
 
-// A listing of every step, with its code.
+// A step's code, and that of every step.
+std::string Listing(const Plan& plan, const Step& step);
 std::string ToString(const Plan& plan);
 
 }  // namespace nnc::runtime
