@@ -25,7 +25,7 @@ nnc_library(
     ),
     hdrs = glob(
         ["*.h"],
-        exclude = INSPECTION_HEADERS + LOW_LEVEL_HEADERS,
+        exclude = INSPECTION_HEADERS + LOW_LEVEL_HEADERS + ["observer.h"],
     ),
     implementation_deps = [
         ":internal_headers",
@@ -45,7 +45,7 @@ nnc_library(
 
 nnc_library(
     name = "internal_headers",
-    textual_hdrs = glob(["internal/*.h"]) + INSPECTION_HEADERS,
+    textual_hdrs = glob(["internal/*.h"]) + INSPECTION_HEADERS + ["observer.h"],
     visibility = ["//nnc/distributed:__pkg__"],
 )
 
@@ -59,6 +59,14 @@ nnc_library(
         "//nnc/runtime",
         "//nnc/symbolic",
     ],
+)
+
+# For tools that watch each step.
+nnc_library(
+    name = "observer",
+    hdrs = ["observer.h"],
+    visibility = ["//visibility:public"],
+    deps = [":inspection"],
 )
 
 # For code that fills tensors or runs plans itself.

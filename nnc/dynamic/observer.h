@@ -64,11 +64,13 @@ class ObservedStep {
   int64_t number = 0;
   int replica = 0;
 
-  // A value as a constant with its dense layout, or an undefined tensor if the step does not have it now. It has each
-  // input until Run; eager results while something else holds them; and, after Run, its outputs and the results of its
-  // updates. The tensor may show the step's own memory: never write it, and Clone what must outlast the next Run or
-  // the step.
+  // A value as a constant with its dense layout, though perhaps at an offset; or an undefined tensor if the step does
+  // not have it now. Before it is run, it has its inputs and, without a plan, its loss and what its last call reads.
+  // Afterwards it has that call's outputs and the results of its updates. Never write the tensor. It keeps its
+  // contents, at the cost of a copy if it is still held when the step writes there.
   virtual Tensor Peek(int value) const = 0;
+  // An input of a step that has a plan, as a constant that follows later writes.
+  virtual Tensor Follow(int /*input*/) const { return {}; }
 
  protected:
   ~ObservedStep() = default;
@@ -85,8 +87,8 @@ class Observer {
   virtual void OnStep(const ObservedStep& /*step*/, const RunStep& run) { run(nullptr); }
 
   // Called at the end of Backward, before the gradients are stored. Unlike the other methods', its operations are part
-  // of the step, and are recorded if that is compiled.
-  virtual void OnGradients(const Tensor& /*output*/, std::span<const Tensor> /*gradients*/) {}
+  // of the step, and are recorded if that is compiled. What it returns is computed although nothing uses it.
+  virtual Tensor OnGradients(const Tensor& /*output*/, std::span<const Tensor> /*gradients*/) { return {}; }
 
  protected:
   ~Observer() = default;

@@ -17,7 +17,7 @@ namespace nnc::guard {
 std::vector<int> SourcesOf(const symbolic::Graph& graph, std::span<const int> wanted,
                            const std::function<bool(int value)>& is_known);
 
-// Calls `visit` once for each wanted value, in ascending order, with a tensor that has the value's dense layout.
+// Calls `visit` once for each wanted value, in ascending order, with a tensor that lies as Peek's do.
 // `known` gives an undefined tensor for a value that must be computed; what it gives is never written. A value is let
 // go after its last use. One rank cannot repeat a collective, so unless that one's results are known they are its
 // operands.
