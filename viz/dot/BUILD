@@ -6,6 +6,27 @@ PUBLIC_HEADERS = [
 ]
 
 nnc_library(
+    name = "quote",
+    srcs = ["quote.cc"],
+    hdrs = ["quote.h"],
+    implementation_deps = [
+        "//viz/record:labels",
+        "@libraries//:absl",
+    ],
+    visibility = ["//viz:__subpackages__"],
+)
+
+nnc_library(
+    name = "program_dot",
+    hdrs = [
+        "options.h",
+        "program_dot.h",
+    ],
+    visibility = ["//visibility:public"],
+    deps = ["//viz/record"],
+)
+
+nnc_library(
     name = "dot",
     srcs = glob(
         [
@@ -15,10 +36,13 @@ nnc_library(
         exclude = PUBLIC_HEADERS + [
             "*_test.cc",
             "example_graphs.*",
+            "program_dot.h",
+            "quote.*",
         ],
     ),
     hdrs = PUBLIC_HEADERS,
     implementation_deps = [
+        ":quote",
         "//nnc/compiler",
         "//nnc/dynamic:inspection",
         "@libraries//:absl",

@@ -6,7 +6,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -100,6 +99,21 @@ struct Buffer {
   int last_kernel = kNone;
 };
 
+// One fact about the work inside a kernel. They stand in the order of its code.
+struct Link {
+  enum class Kind : uint8_t {
+    kComputes,    // Comes before any other link that names `op`.
+    kRecomputes,  // Likewise, for a forward op that runs here only for a gradient's sake.
+    kUses,        // The result of op `other`, which is not stored on the way.
+    kReads,       // Buffer `other`.
+    kWrites,
+  };
+
+  Kind kind = Kind::kComputes;
+  int op = kNone;  // kNone for a copy that the compiler added.
+  int other = kNone;
+};
+
 // One step of a plan. Here "step" always means a step of training.
 struct Kernel {
   enum class Kind : uint8_t { kGenerated, kLibraryCall, kTileLoop, kCollective };
@@ -115,6 +129,10 @@ struct Kernel {
   // Of a tile loop. Those of its body have no body.
   int64_t tiles = 0;
   std::vector<Kernel> body;
+  int64_t scratch_bytes = 0;
+  // Of the other kinds.
+  std::vector<Link> links;
+  std::string routine;  // Of a library call: "conv_input_gradient".
 };
 
 // What a pass did to an op. See runtime::Receipt.

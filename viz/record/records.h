@@ -22,6 +22,7 @@ struct RunInfo {
   int64_t process = 0;
   int64_t started = 0;  // Seconds since 1970.
   int threads = 1;
+  std::string directory;  // Where the program ran, for paths that are relative.
 };
 
 struct Status {
@@ -30,6 +31,7 @@ struct Status {
   State state = State::kRunning;
   int64_t step = 0;     // The next to run.
   int64_t dropped = 0;  // Records, since the run began, for any viewer.
+  int64_t thinned = 0;  // Records that this recording has left out, to stay within its size.
 };
 
 // One for each step.
@@ -45,7 +47,9 @@ struct Progress {
 struct Explanation {
   struct Stage {
     std::string pass;
-    std::vector<Kernel> kernels;  // As that pass leaves them, without their reads and writes.
+    // As that pass leaves them.
+    std::vector<Kernel> kernels;
+    std::vector<Buffer> buffers;
   };
 
   int program = 0;
