@@ -125,7 +125,14 @@ class Learner::Impl {
   }
 
   void RunCompiled(absl::FunctionRef<void(Replica&)> work) {
-    replicas.Run([&](Replica& replica) { options.compile ? replica.compiled([&] { work(replica); }) : work(replica); });
+    replicas.Run([&](Replica& replica) {
+      if (!options.compile) return work(replica);
+      replica.compiled([&] {
+        work(replica);
+        // None commits, not even its running statistics, until all have passed their checks.
+        if (replica.communicator != nullptr) replica.communicator->Barrier();
+      });
+    });
   }
 
   // Checks the shares, and brings them to the replicas' devices, since a compiled function stays on one.

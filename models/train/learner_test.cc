@@ -291,6 +291,31 @@ TEST_P(OnReplicas, ABadLabelOnOneReplicaChangesNoneAndTrainingGoesOn) {
   }
 }
 
+// It notes an entry of its table for each id, which the loss does not depend on.
+struct Noting {
+  Tensor operator()(const Tensor& ids) const {
+    noted += Sum(IndexSelect(weight.Detach(), 0, ids));
+    return Sum(weight);
+  }
+  Parameter weight = Ones({3});
+  Buffer noted = Zeros({});
+  NNC_MEMBERS(weight, noted)
+};
+
+TEST_P(OnReplicas, ABadIndexBesideTheLossChangesNone) {
+  if (!GetParam().compile) GTEST_SKIP() << "eager code changes buffers as it goes";
+  Learner learner(Noting{}, {{{1}, kInt64}}, Placed({}));
+  Shares shares(replicas(), {{FromValues({0}, {1}, {kInt64})}});
+  shares.back().inputs[0] = FromValues({77}, {1}, {kInt64});
+  const OnDevice waits_for(GetParam().device);
+  EXPECT_THAT(ErrorOf([&] { learner.Fit(shares); }), HasSubstr("77"));
+  EXPECT_THAT(ErrorOf([&] { learner.Evaluate(shares); }), HasSubstr("77"));
+  for (int i = 0; i < replicas(); ++i) {
+    EXPECT_TRUE(Near(learner.model(i).tensor("weight"), {1, 1, 1}));
+    EXPECT_TRUE(Near(learner.model(i).tensor("noted"), {0}));
+  }
+}
+
 TEST(Learner, ReplicasDrawTheirOwnMasksAndInferWithTheFirstOnesStatistics) {
   Learner learner(Sequential(BatchNorm1d(), Dropout()), {{2, 64}}, {.replicas = 2});
   const Tensor x = Randn({4, 64});

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <set>
 #include <utility>
 
 namespace nnc::compiler {
@@ -20,7 +21,19 @@ Dataflow::Dataflow(const Plan& plan)
   }
 }
 
+int PointOfNoReturn(const Plan& plan) {
+  std::set<const runtime::Channel*> channels;
+  int point = -1;
+  for (int step = static_cast<int>(plan.steps.size()) - 1; step >= 0; --step) {
+    const auto* collective = std::get_if<runtime::Collective>(&plan.steps[step].work);
+    if (collective == nullptr || collective->phase != runtime::Collective::Phase::kStart) continue;
+    if (channels.insert(collective->channel.get()).second) point = step;
+  }
+  return point;
+}
+
 std::vector<std::vector<int>> Predecessors(const Plan& plan, const Dataflow& flow) {
+  const int no_return = PointOfNoReturn(plan);
   const auto barrier = static_cast<int>(plan.steps.size());
   std::vector<std::vector<int>> before(barrier + 1);
   int last_collective = -1;
@@ -35,6 +48,7 @@ std::vector<std::vector<int>> Predecessors(const Plan& plan, const Dataflow& flo
     }
     if (plan.steps[step].commits) list.push_back(barrier);
     if (Communicates(plan.steps[step])) list.push_back(std::exchange(last_collective, step));
+    if (step < no_return && ChecksIndices(plan.steps[step])) before[no_return].push_back(step);
     if (CanFail(plan.steps[step])) before[barrier].push_back(step);
     std::erase_if(list, [&](int other) { return other < 0 || other == step; });
     std::ranges::sort(list);

@@ -22,8 +22,11 @@ struct Dataflow {
   std::vector<int> replaced_by;
 };
 
+// The first step that starts a channel's last bucket, or -1. Once it has run, another rank may go on to commit.
+int PointOfNoReturn(const runtime::Plan& plan);
+
 // The steps that must run before each step. There is one entry more than steps: a barrier, which follows every step
-// that can fail and precedes every commit.
+// that can fail and precedes every commit. The checks that are before the point of no return stay there.
 std::vector<std::vector<int>> Predecessors(const runtime::Plan& plan, const Dataflow& flow);
 
 int AddBuffer(runtime::Plan& plan, DType dtype, const Dims& shape);

@@ -2,6 +2,7 @@
 #include <limits>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "nnc/command/lowering.h"
 #include "nnc/compiler/collective_ops.h"
 #include "nnc/compiler/dataflow.h"
@@ -17,6 +18,32 @@ using runtime::Collective;
 using symbolic::Value;
 
 constexpr int kAfterAllNodes = std::numeric_limits<int>::max();
+
+// Puts every index check before the point of no return, so that one rank's bad index keeps all from committing. A check
+// that needs the last collective's result would take one more, which cannot be added here: the other ranks may run
+// plans without that check.
+void MoveChecksUp(runtime::Plan& plan) {
+  const int no_return = PointOfNoReturn(plan);
+  if (no_return < 0) return;
+  const std::vector<std::vector<int>> before = Predecessors(plan, Dataflow(plan));
+  std::vector<bool> is_late(before.size());
+  std::vector<int> order;
+  for (int index = 0; index < std::ssize(plan.steps); ++index) {
+    const runtime::Step& step = plan.steps[index];
+    is_late[index] = index == no_return || step.commits ||
+                     std::ranges::any_of(before[index], [&](int earlier) { return is_late[earlier]; });
+    if (is_late[index] && ChecksIndices(step)) {
+      const runtime::Origin& origin = plan.origins[step.origins.front()];
+      throw Error(absl::StrCat(origin.op,
+                               ": its indices are checked after the step's last collective, so other ranks could not "
+                               "hear of a bad one in time; end the step with Barrier()"),
+                  origin.provenance.where);
+    }
+    order.push_back(index);
+  }
+  std::ranges::stable_partition(order, [&](int index) { return !is_late[index]; });
+  ReorderSteps(plan, order);
+}
 
 class GraphLowering : public command::StepSink {
  public:
@@ -37,6 +64,7 @@ class GraphLowering : public command::StepSink {
     for (const int value : graph_.outputs) MakeArgument(buffer_of_[value]);
     for (const symbolic::Update& update : graph_.updates) Commit(update);
     std::ranges::stable_partition(plan_.steps, [](const runtime::Step& step) { return !step.commits; });
+    MoveChecksUp(plan_);
     return std::move(plan_);
   }
 

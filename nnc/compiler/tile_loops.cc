@@ -46,7 +46,7 @@ struct Effects {
 
   // Whether one side must wholly finish before the other starts. These methods take time in the size of `other`.
   bool Excludes(const Effects& other) const {
-    return (commits && other.can_fail) || (can_fail && other.commits) || (communicates && other.communicates) ||
+    return ((commits || communicates) && other.can_fail) || (can_fail && (other.commits || other.communicates)) ||
            Meet(replaced, other.used) || Meet(used, other.replaced);
   }
   bool IsOrderedWith(const Effects& other) const {

@@ -13,7 +13,8 @@
 // Those of a sum also have their axes in the same order in memory. Ranks that disagree all get an Error.
 //
 // A collective that fails, or a compiled step that fails while it runs one, aborts the communicator. Such a step
-// changes nothing; an eager collective that is aborted halfway may have written part of its tensors.
+// changes nothing on any rank that runs it compiled; an eager collective that is aborted halfway may have written part
+// of its tensors. A step whose index checks need the result of its last collective must end with Barrier().
 
 #ifndef NNC_DISTRIBUTED_COMMUNICATOR_H_
 #define NNC_DISTRIBUTED_COMMUNICATOR_H_

@@ -267,6 +267,37 @@ TEST_P(Failure, AStepWithABadIndexChangesNoRank) {
   });
 }
 
+// The lookup feeds no collective. The list's last bucket is empty.
+TEST_P(Failure, AStepWithAStrayBadIndexChangesNoRank) {
+  if (!compiled()) GTEST_SKIP() << "eager code has no steps";
+  OnEachRank([](Communicator& world) {
+    const Tensor sum = Ones({256});
+    const Tensor index = FromValues({world.rank() == 1 ? 99 : 0}, {1}, {kInt64});
+    const auto step = [&] {
+      world.AllReduce(Tensors{Zeros({0}), sum});
+      return IndexSelect(Matmul(Examples(16), Examples(16)), 0, index);
+    };
+    EXPECT_THAT(ErrorOf([&] { Run(step); }), HasSubstr("index 99 is out of range"));
+    EXPECT_TRUE(Agree(sum, OnesLike(sum), 0));
+  });
+}
+
+TEST_P(Failure, AStepThatChecksItsSumsNeedsABarrier) {
+  if (!compiled()) GTEST_SKIP() << "eager code has no steps";
+  OnEachRank([](Communicator& world) {
+    const Tensor index = Ones({1}, {kInt64});
+    const auto step = [&](bool has_barrier) {
+      world.AllReduce(index);
+      Tensor found = IndexSelect(Ones({world.rank() == 1 ? 2 : 99}), 0, index);
+      if (has_barrier) world.Barrier();
+      return found;
+    };
+    EXPECT_THAT(ErrorOf([&] { Run([&] { return step(false); }); }), HasSubstr("end the step with Barrier()"));
+    EXPECT_THAT(ErrorOf([&] { Run([&] { return step(true); }); }), HasSubstr("is out of range [0, 2)"));
+    EXPECT_TRUE(Exactly(index, {1}));
+  });
+}
+
 TEST_P(Failure, RanksThatDisagreeAllGetAnError) {
   OnEachRank([](Communicator& world) {
     const Tensor x = Ones({world.rank() == 1 ? 90000 : 3});

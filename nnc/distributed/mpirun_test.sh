@@ -31,8 +31,9 @@ stops() {
 
 passes 3 'Processes.Know*:Ranks.*/cpu_*:Failure.RanksThatDisagree*/cpu_eager'
 # Without shared windows all goes as messages, as between machines: in one round for two ranks, and in two for three.
-OMPI_MCA_osc=^sm,rdma,ucx passes 2 'Ranks.*/cpu_*:Failure.AStep*/cpu_compiled'
+OMPI_MCA_osc=^sm,rdma,ucx passes 2 'Ranks.*/cpu_*:Failure.AStepWithABad*/cpu_compiled'
 OMPI_MCA_osc=^sm,rdma,ucx passes 3 'Ranks.*/cpu_*:Failure.RanksThatDisagree*/cpu_compiled'
+passes 3 'Failure.AStepWithAStray*/cpu_compiled'
 passes 3 'Failure.AnAbort*/cpu_compiled'
 passes 3 'Failure.ARankThatLeaves*/cpu_eager'
 

@@ -20,12 +20,10 @@ class GpuTransport final : public Transport {
   void Start(const CollectiveCall& call, std::span<const Segment> bucket) override {
     if (!std::exchange(has_connected_, true)) Connect();
     // A GPU reports a bad index late, and sends meaningless sums until then. So no rank completes a list before all
-    // have looked. The last bucket has to wait for the GPU's work in any case.
+    // have looked. The last bucket has to wait for the GPU's work in any case. It may be an empty one.
     for (const Segment& segment : bucket) bytes_of_list_ += segment.bytes();
-    if (bytes_of_list_ == call.bytes) {
-      bytes_of_list_ = 0;
-      cuda::Wait(host_.device);
-    }
+    if (bytes_of_list_ == call.bytes || bucket.empty()) cuda::Wait(host_.device);
+    if (bytes_of_list_ == call.bytes) bytes_of_list_ = 0;
     Meet(call);
     Await([&] {
       if (!link_->IsReady()) return false;
