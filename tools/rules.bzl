@@ -22,6 +22,7 @@ _LAYERS = [
     "viz/guard",
     "viz/probe",
     "viz/analysis",
+    "viz/layout",
     "viz/viewer",
 ]
 

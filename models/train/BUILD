@@ -29,6 +29,7 @@ nnc_library(
         "//models/optim",
         "//nnc/cuda:loader",
         "//nnc/distributed",
+        "//nnc/dynamic:observer",
         "//nnc/ops",
         "@libraries//:absl",
     ],

@@ -11,6 +11,7 @@
 #include "models/train/replicas.h"
 #include "models/train/state_names.h"
 #include "nnc/dynamic/basic_ops.h"
+#include "nnc/dynamic/observer.h"
 #include "nnc/ops/ops.h"
 
 namespace nnc {
@@ -220,7 +221,12 @@ class Learner::Impl {
       if (parameter.grad().defined()) earlier.emplace_back(parameter, parameter.grad());
     }
     optimizer.ClearGrad();
-    optimizer.Backward(weighted_loss);
+    {
+      // The gradients of a stand-in are thrown away, whatever they are.
+      std::optional<Unobserved> unobserved;
+      if (is_idle) unobserved.emplace();
+      optimizer.Backward(weighted_loss);
+    }
     if (!IsTracing()) AgreeOnGradients(replica, is_idle);
 
     TensorList sums;

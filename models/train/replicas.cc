@@ -9,6 +9,7 @@
 #include "models/optim/adam.h"
 #include "nnc/core/threads.h"
 #include "nnc/cuda/devices.h"
+#include "nnc/dynamic/observer.h"
 
 namespace nnc::internal {
 
@@ -77,7 +78,10 @@ void Replicas::Run(absl::FunctionRef<void(Replica&)> work) {
   const int threads = ThreadCount();
   const bool records = GradEnabled();
   const Provenance provenance = CurrentProvenance();
+  const int64_t step = NumberSteps::next();
   const auto run = [&](Replica& replica) {
+    std::optional<NumberSteps> numbered;
+    if (replica.index > 0) numbered.emplace(step, replica.index);
     const ProvenanceGuard as_caller(provenance);
     const OnDevice on_device(replica.device);
     std::optional<NoGrad> no_grad;

@@ -15,6 +15,7 @@
 #include "models/train/processes.h"
 #include "models/train/state_names.h"
 #include "nnc/distributed/communicator.h"
+#include "nnc/dynamic/observer.h"
 #include "nnc/ops/ops.h"
 
 namespace nnc {
@@ -167,7 +168,9 @@ class Run {
     learner_.model().Train();
     while (at_.batches_done < train_.size()) {
       const Shares shares = SharesOf(train_, at_.epochs_done, at_.batches_done);
-      learner_.SetLrFactor(schedule_(at_.epochs_done * train_.size() + at_.batches_done));
+      const int64_t step = at_.epochs_done * train_.size() + at_.batches_done;
+      const NumberSteps numbered(step);
+      learner_.SetLrFactor(schedule_(step));
       loss_.Add(learner_.Fit(shares), train_.BatchSize(at_.batches_done));
       ++at_.batches_done;
       if (--steps_to_poll_ > 0) continue;

@@ -75,7 +75,10 @@ nnc_library(
     srcs = ["low_level.cc"],
     hdrs = LOW_LEVEL_HEADERS,
     implementation_deps = [":internal_headers"],
-    visibility = ["//models:__subpackages__"],
+    visibility = [
+        "//models:__subpackages__",
+        "//viz:__subpackages__",
+    ],
     deps = [":inspection"],
 )
 

@@ -8,6 +8,7 @@
 #include "nnc/dynamic/compile.h"
 #include "nnc/dynamic/internal/dispatch.h"
 #include "nnc/dynamic/internal/eager.h"
+#include "nnc/dynamic/internal/observation.h"
 #include "nnc/dynamic/internal/trace.h"
 
 namespace nnc {
@@ -79,9 +80,11 @@ Results Dispatch(const command::OpDef& op, const Tensors& tensors, const command
     }
   }
 
+  ObservedOp observed(op, operands, attributes, device, is_taped);
   Values values = current_trace != nullptr ? current_trace->Record(op, operands, attributes, device)
                                            : RunEagerly(op, operands, attributes, device);
   const Ref<TapeNode> node = is_taped ? NewTapeNode(op, operands, attributes) : Ref<TapeNode>();
+  observed.Finish(values, node.get());
   Results results;
   for (Ref<Value>& value : values) {
     Ref<Slot> slot = node ? node->AddResult(value->dtype, value->layout, value.get()) : Ref<Slot>();

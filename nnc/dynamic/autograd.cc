@@ -7,6 +7,7 @@
 #include "nnc/dynamic/basic_ops.h"
 #include "nnc/dynamic/internal/backward_pass.h"
 #include "nnc/dynamic/internal/dispatch.h"
+#include "nnc/dynamic/internal/observation.h"
 #include "nnc/dynamic/internal/trace.h"
 #include "nnc/dynamic/internal/view_gradient.h"
 
@@ -24,27 +25,39 @@ bool HasGradient(const Variable& variable) {
 }
 
 // Runs the pass, and adds to each parameter's gradient once, however often it is listed.
-void Accumulate(BackwardPass& pass, const PooledVector<Ref<Variable>>& parameters) {
+void Accumulate(const Tensor& output, BackwardPass& pass, const PooledVector<Ref<Variable>>& parameters) {
   const NoGrad no_grad;
-  PooledVector<std::pair<Variable*, Slot*>> targets;
+  PooledVector<Variable*> targets;
+  PooledVector<Slot*> slots;
   targets.reserve(parameters.size());
+  slots.reserve(parameters.size());
   for (const Ref<Variable>& parameter : parameters) {
-    if (pass.IsRequested(*parameter)) continue;
-    if (Slot* slot = pass.Request(*parameter)) targets.emplace_back(parameter.get(), slot);
+    Slot* slot = pass.IsRequested(*parameter) ? nullptr : pass.Request(*parameter);
+    if (slot == nullptr) continue;
+    targets.push_back(parameter.get());
+    slots.push_back(slot);
   }
   pass.Run(/*release=*/true);
 
   const Provenance outer = CurrentProvenance();
   const ProvenanceGuard backward({outer.where, outer.scope, /*backward=*/true});
-  for (const auto& [parameter, slot] : targets) {
-    const Layout& whole = parameter->leaf()->layout;
-    Tensor gradient = internal::ViewOfGradient(pass.Take(slot, parameter->cell->value->device), slot->layout, whole);
+  PooledVector<Tensor> gradients;
+  gradients.reserve(targets.size());
+  for (size_t i = 0; i < targets.size(); ++i) {
+    const Tensor total = pass.Take(slots[i], targets[i]->cell->value->device);
+    gradients.push_back(internal::ViewOfGradient(total, slots[i]->layout, targets[i]->leaf()->layout));
     // Writes to the parameter that were recorded have served their turn too, or they would pile up step after step.
-    if (const Ref<internal::TapeNode> write = slot->producer) write->ReleaseHistory(outer.where);
+    if (const Ref<internal::TapeNode> write = slots[i]->producer) write->ReleaseHistory(outer.where);
+  }
+  if (internal::IsObserved()) internal::ShowGradients(output, targets, gradients);
+
+  for (size_t i = 0; i < targets.size(); ++i) {
+    Variable* parameter = targets[i];
+    Tensor gradient = std::move(gradients[i]);
     if (HasGradient(*parameter)) {
       parameter->grad.CopyFrom(parameter->grad + gradient);
     } else {
-      parameter->grad = internal::Exclusive(std::move(gradient), whole);
+      parameter->grad = internal::Exclusive(std::move(gradient), parameter->leaf()->layout);
     }
   }
 }
@@ -107,7 +120,7 @@ void Backward(const Tensor& output, std::span<const Tensor> parameters, Location
     if (Variable& variable = internal::View::VariableOf(parameter); variable.leaf() != nullptr)
       variables.emplace_back(&variable);
   }
-  Accumulate(pass, variables);
+  Accumulate(output, pass, variables);
 }
 
 void Tensor::Backward(Location where) const { Backward(Tensor(), where); }
@@ -115,7 +128,7 @@ void Tensor::Backward(Location where) const { Backward(Tensor(), where); }
 void Tensor::Backward(const Tensor& upstream, Location where) const {
   const CallSite site(where);
   BackwardPass pass({this, 1}, {&upstream, 1});
-  Accumulate(pass, pass.Parameters());
+  Accumulate(*this, pass, pass.Parameters());
 }
 
 Tensor Tensor::RequireGrad(bool required, Location where) const {

@@ -7,6 +7,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "nnc/core/threads.h"
+#include "nnc/dynamic/internal/observation.h"
 #include "nnc/dynamic/internal/runner.h"
 #include "nnc/dynamic/internal/trace.h"
 
@@ -46,8 +47,13 @@ class PlanCache::Impl {
 
   void Call(void (*body)(void*), void* context) {
     if (IsTracing() || trace_.is_open()) return body(context);
+    const bool is_observed = internal::IsObserved() && internal::BeginCall(trace_);
+    bool succeeded = false;
     trace_.Begin();
-    const absl::Cleanup end = [&] { trace_.End(); };
+    const absl::Cleanup end = [&] {
+      if (is_observed) internal::EndCall(succeeded);
+      trace_.End();
+    };
     body(context);
     trace_.Seal();
     trace_.FindOutputs();
@@ -59,7 +65,9 @@ class PlanCache::Impl {
     for (const symbolic::Value& value : graph.values) {
       if (value.kind == Kind::kVaryingNumber) numbers_.push_back(value.number.bits());
     }
-    trace_.Run(runner, numbers_, tap);
+    const auto run = [&](runtime::Tap* taps) { trace_.Run(runner, numbers_, taps); };
+    is_observed ? internal::RunCall(runner, tap, run) : run(tap);
+    succeeded = true;
   }
 
   const CachedPlan& last() const {

@@ -102,6 +102,9 @@ void RemoveObserver(Observer& observer);
 // Calls `visit` with the step that this thread has begun and not finished, if it has one.
 bool VisitOpenStep(const std::function<void(const ObservedStep&)>& visit);
 
+// Applies an op that updates its first operand, as a node of a step's graph may.
+void ApplyInPlace(const command::OpDef& op, const Tensor& target, const Tensor& source);
+
 // While it lives, this thread's steps are numbered from `first`, and belong to `replica`.
 class NumberSteps {
  public:

@@ -10,8 +10,10 @@
 #include "nnc/dynamic/autograd.h"
 #include "nnc/dynamic/basic_ops.h"
 #include "nnc/dynamic/internal/dispatch.h"
+#include "nnc/dynamic/internal/observation.h"
 #include "nnc/dynamic/internal/trace.h"
 #include "nnc/dynamic/internal/view_gradient.h"
+#include "nnc/dynamic/observer.h"
 
 namespace nnc {
 namespace internal {
@@ -73,16 +75,18 @@ bool SharesMemory(const View& a, const View& b) {
 void ApplyInto(const Tensor& target, const OpDef& op, Views operands, const command::Attributes& attributes,
                const Layout& result) {
   Variable& variable = View::VariableOf(target);
+  const bool is_taped = NeedsTape(operands);
+  ObservedOp observed(op, operands, attributes, target.device(), is_taped, &variable);
   if (current_trace != nullptr) {
     current_trace->Write(variable, std::move(current_trace->Record(op, operands, attributes, target.device())[0]));
   } else {
     variable.cell->PrepareToWrite();
     RunEagerlyInto(op, operands, attributes, target.device(), variable.cell->value->bytes.data());
   }
+  const Ref<TapeNode> node = is_taped ? NewTapeNode(op, operands, attributes) : Ref<TapeNode>();
+  observed.Finish({&variable.cell->value, 1}, node.get());
   if (!GradEnabled()) return;
-  Ref<Slot> slot = NeedsTape(operands)
-                       ? NewTapeNode(op, operands, attributes)->AddResult(target.dtype(), result, nullptr)
-                       : Ref<Slot>();
+  Ref<Slot> slot = node ? node->AddResult(target.dtype(), result, nullptr) : Ref<Slot>();
   if (current_trace != nullptr && slot.get() != variable.slot()) current_trace->KeepHistory(variable);
   variable.SetSlot(std::move(slot));
 }
@@ -148,6 +152,10 @@ void AddInto(const Tensor& target, const Tensor& source) {
 }
 
 }  // namespace internal
+
+void ApplyInPlace(const command::OpDef& op, const Tensor& target, const Tensor& source) {
+  internal::Update(op, target, source);
+}
 
 bool TryApplyInPlace(const command::OpDef& op, const Tensor& target, const Tensor& x) {
   using internal::View;

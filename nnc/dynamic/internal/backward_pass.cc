@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "nnc/dynamic/autograd.h"
 #include "nnc/dynamic/basic_ops.h"
+#include "nnc/dynamic/internal/observation.h"
 #include "nnc/dynamic/internal/view_gradient.h"
 
 namespace nnc::internal {
@@ -192,6 +193,7 @@ void BackwardPass::Differentiate(TapeNode& node, uint32_t needed) {
   if (node.op->gradient == nullptr) Fail(absl::StrCat(node.op->name, ": this op has no gradient"));
   context.attributes = node.attributes;
   context.needed = needed;
+  if (IsObserved()) BeginRule(node, context.upstreams);
   RestoreSaved(node, recomputation_, context);
   node.op->gradient(context);
   context.upstreams = {};
@@ -203,6 +205,7 @@ void BackwardPass::Differentiate(TapeNode& node, uint32_t needed) {
     Tensor gradient = Fit(std::move(context.gradients[i]), edge.type.dtype, view.shape);
     AccumulateView(Reach(edge.slot.get()).gradient, edge.slot->layout, view, std::move(gradient));
   }
+  if (IsObserved()) EndRule(node);
 }
 
 Tensor BackwardPass::Take(Slot* slot, Device device) {

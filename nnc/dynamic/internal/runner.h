@@ -17,6 +17,7 @@ class Runner {
   Runner(const symbolic::Graph& graph, bool specialize);
 
   const runtime::Plan& plan() const { return *plan_; }
+  const std::shared_ptr<const runtime::Plan>& shared_plan() const { return plan_; }
   int threads() const { return threads_; }
 
   // In the order that CompileGraph gives. All plans that a thread runs on a device share one workspace.

@@ -80,6 +80,7 @@ struct TapeNode : Counted<TapeNode> {
   // Set if it has lost an operand whose history had been released.
   Location lost_history_at;
   Provenance provenance;
+  Stamp stamp;
   // If set, it has saved nothing, and is this step of the region.
   Ref<Region> region;
   int step = 0;

@@ -32,6 +32,17 @@ Trace::Input& Trace::AddInput(const Variable& variable) {
   return inputs_[entry->second];
 }
 
+const Trace::Input* Trace::InputAt(int symbol) const {
+  const auto found = std::ranges::lower_bound(inputs_, symbol, {}, &Input::symbol);
+  return found != inputs_.end() && found->symbol == symbol ? &*found : nullptr;
+}
+
+int Trace::Find(const Value& value) const {
+  if (value.state == Value::State::kTraced && value.trace == this) return value.symbol;
+  const auto found = input_of_.find(&value);
+  return found == input_of_.end() ? -1 : inputs_[found->second].symbol;
+}
+
 int Trace::SymbolOf(const Variable& variable) {
   const Value& value = *variable.cell->value;
   const bool is_ours = value.state == Value::State::kTraced && value.trace == this;

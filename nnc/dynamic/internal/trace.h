@@ -50,7 +50,13 @@ class Trace {
   bool runs_once() const { return runs_once_; }
   bool is_open() const { return is_open_; }
   symbolic::Graph& graph() { return graph_; }
+  const symbolic::Graph& graph() const { return graph_; }
   std::span<const Input> inputs() const { return inputs_; }
+  // Null if that value of the graph is no input.
+  const Input* InputAt(int symbol) const;
+  Value* placeholder(int symbol) const { return placeholders_[symbol]; }
+  // The graph's value for `value`, or -1 if it has none yet.
+  int Find(const Value& value) const;
 
   // Becomes the thread's trace. End must follow.
   void Begin();

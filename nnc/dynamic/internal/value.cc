@@ -43,7 +43,10 @@ void Cell::Advance(Ref<Value> next) {
 
 void Cell::PrepareToWrite() {
   value->CheckReady();
-  if (!value->is_shared()) return;
+  if (!value->is_shared()) {
+    value->stamp = {};
+    return;
+  }
   Ref<Value> next = UnboundValue(value->dtype, value->device, value->layout);
   next->bytes = value->bytes.Duplicate(value->device);
   next->state = Value::State::kReady;

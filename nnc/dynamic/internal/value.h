@@ -13,6 +13,12 @@ namespace nnc::internal {
 
 class Trace;
 
+// The place of a value or a node in a step that observers follow. Step 0 is none.
+struct Stamp {
+  uint64_t step = 0;
+  int index = -1;
+};
+
 struct Value : Counted<Value> {
   enum class State : uint8_t {
     kReady,
@@ -34,6 +40,7 @@ struct Value : Counted<Value> {
   Device device;
   int symbol = -1;
   Trace* trace = nullptr;
+  Stamp stamp;
   Bytes bytes;
   // Its deleter runs the user's hooks. A cell's later values share it.
   std::shared_ptr<void> release_hooks;
