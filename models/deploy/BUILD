@@ -16,6 +16,7 @@ nnc_library(
         "replay.h",
         "tracing.h",
     ],
+    visibility = ["//viz/guard:__pkg__"],
     deps = [
         "//models/io:json",
         "//models/io:tensor_map",

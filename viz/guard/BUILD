@@ -22,6 +22,54 @@ nnc_library(
     ],
 )
 
+nnc_library(
+    name = "evaluate",
+    srcs = ["evaluate.cc"],
+    hdrs = ["evaluate.h"],
+    implementation_deps = [
+        "//nnc/dynamic:low_level",
+        "//nnc/dynamic:observer",
+    ],
+    visibility = ["//visibility:public"],
+    deps = ["//nnc/dynamic:inspection"],
+)
+
+nnc_library(
+    name = "guard",
+    srcs = [
+        "check.cc",
+        "check.h",
+        "diagnose.cc",
+        "diagnose.h",
+        "failure_file.cc",
+        "failure_file.h",
+        "guard.cc",
+        "replayable_ops.cc",
+        "replayable_ops.h",
+    ],
+    hdrs = [
+        "failure.h",
+        "guard.h",
+    ],
+    implementation_deps = [
+        ":evaluate",
+        ":statistics",
+        "//models/deploy:graph",
+        "//nnc/cuda:loader",
+        "//nnc/dynamic:observer",
+        "//nnc/ops",
+        "//viz/record:describe",
+        "//viz/record:labels",
+        "//viz/record:recording",
+        "@libraries//:absl",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//nnc/core",
+        "//viz/record",
+    ],
+)
+
 nnc_test(
     name = "statistics_test",
     deps = [

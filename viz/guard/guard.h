@@ -25,8 +25,8 @@ struct Failure;
 
 class NotFinite : public Error {
  public:
-  NotFinite(std::string_view message, std::shared_ptr<const guard::Failure> failure)
-      : Error(message), failure_(std::move(failure)) {}
+  NotFinite(std::string_view message, Location where, std::shared_ptr<const guard::Failure> failure)
+      : Error(message, where), failure_(std::move(failure)) {}
 
   const guard::Failure& failure() const { return *failure_; }
 
@@ -35,23 +35,22 @@ class NotFinite : public Error {
 };
 
 struct GuardOptions {
-  // Where it writes a file for `nnc-view replay`. Empty writes none.
+  // Where it writes a file for `nnc-view replay`, for each of its first three failures. Empty writes none.
   std::filesystem::path folder = ".";
   // Checks every operation of every step, the optimiser's too, by running the step twice.
   bool every_op = false;
 };
 
-// A process has at most one at a time.
+// Where several live, the options of the latest hold.
 class NanGuard {
  public:
-  explicit NanGuard(GuardOptions options = {}, Location where = Location::current());
+  explicit NanGuard(GuardOptions options = {});
   ~NanGuard();
   NanGuard(const NanGuard&) = delete;
   NanGuard& operator=(const NanGuard&) = delete;
 
  private:
-  class Impl;
-  std::unique_ptr<Impl> impl_;
+  GuardOptions options_;
 };
 
 }  // namespace nnc
