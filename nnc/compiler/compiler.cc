@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "nnc/compiler/passes.h"
+#include "nnc/compiler/refusals.h"
 
 namespace nnc::compiler {
 namespace {
@@ -14,6 +15,7 @@ struct Job {
   const symbolic::Graph& graph;
   const runtime::Backend& backend;
   const runtime::PlanOptions& options;
+  Refusals* refusals = nullptr;
   runtime::Plan plan;
 };
 
@@ -24,12 +26,12 @@ struct Pass {
 };
 
 void Inline(Job& job) {
-  InlineMaps(job.plan);
+  InlineMaps(job.plan, job.refusals);
   // Once sibling reductions are one reader, more of what feeds them is worth recomputing there; and what a reader has
   // taken in can make a stored value cheaper to recompute than to load.
   MergeSiblingReductions(job.plan);
-  InlineMaps(job.plan);
-  InlineMaps(job.plan);
+  InlineMaps(job.plan, job.refusals);
+  InlineMaps(job.plan, job.refusals);
 }
 
 constexpr auto kPasses = std::to_array<Pass>({
@@ -39,11 +41,19 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"simplify", true, [](Job& job) { Simplify(job.plan); }},
     {"inline", true, Inline},
     {"split", true, [](Job& job) { SplitReductions(job.plan, job.backend, job.options); }},
-    {"fuse", true, [](Job& job) { MergeKernels(job.plan); }},
+    {"fuse", true, [](Job& job) { MergeKernels(job.plan, job.refusals); }},
     {"schedule", true, [](Job& job) { Schedule(job.plan); }},
     {"tile", true, [](Job& job) { FormTileLoops(job.plan, job.backend, job.options); }},
     {"memory", false, [](Job& job) { PlanMemory(job.plan, /*in_place=*/job.backend.WantsFusion()); }},
 });
+
+void Run(const Pass& pass, Job& job) {
+  if (pass.optimizes && !job.backend.WantsFusion()) return;
+  const size_t earlier_receipts = job.plan.receipts.size();
+  pass.run(job);
+  NoteDeadNodes(job.plan, pass.name == "lower" ? "it has no elements to compute" : "nothing needs its results");
+  for (size_t i = earlier_receipts; i < job.plan.receipts.size(); ++i) job.plan.receipts[i].pass = pass.name;
+}
 
 }  // namespace
 
@@ -54,12 +64,24 @@ runtime::Plan CompileGraph(const symbolic::Graph& graph, const runtime::Backend&
   }
   Job job{graph, backend, options};
   for (const Pass& pass : kPasses) {
-    const size_t earlier_receipts = job.plan.receipts.size();
-    if (!pass.optimizes || backend.WantsFusion()) pass.run(job);
-    for (size_t i = earlier_receipts; i < job.plan.receipts.size(); ++i) job.plan.receipts[i].pass = pass.name;
+    Run(pass, job);
     if (pass.name == last_pass) break;
   }
   return std::move(job.plan);
+}
+
+std::vector<Refusal> Explain(const symbolic::Graph& graph, const runtime::Backend& backend,
+                             const runtime::PlanOptions& options,
+                             const std::function<void(std::string_view pass, const runtime::Plan&)>& after_pass) {
+  Refusals noted;
+  Job job{graph, backend, options, &noted};
+  std::vector<Refusal> refusals;
+  for (const Pass& pass : kPasses) {
+    Run(pass, job);
+    if (pass.name == "fuse") refusals = noted.Of(graph, job.plan);
+    after_pass(pass.name, job.plan);
+  }
+  return refusals;
 }
 
 std::vector<std::string_view> PassNames() {

@@ -5,6 +5,8 @@
 #include <set>
 #include <utility>
 
+#include "nnc/compiler/compiler.h"
+
 namespace nnc::compiler {
 
 using runtime::Plan;
@@ -77,6 +79,18 @@ void Absorb(Plan& plan, Step& into, const Step& from, runtime::Receipt::Fate fat
   std::vector<int> origins;
   std::ranges::set_union(into.origins, from.origins, std::back_inserter(origins));
   into.origins = std::move(origins);
+}
+
+Step PartOf(const Step& whole, kernel::Kernel part, bool is_main) {
+  std::vector<int> origins;
+  for (const int node : whole.origins) {
+    const auto is_its_work = [&](const kernel::Instruction& code) { return code.origin == node && IsWork(code); };
+    if (std::ranges::any_of(part.code, is_its_work) ||
+        (is_main && std::ranges::none_of(std::get<kernel::Kernel>(whole.work).code, is_its_work))) {
+      origins.push_back(node);
+    }
+  }
+  return {.work = std::move(part), .origins = std::move(origins), .commits = whole.commits};
 }
 
 void Note(Plan& plan, const Step& step, runtime::Receipt::Fate fate, int other) {

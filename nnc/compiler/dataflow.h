@@ -3,6 +3,7 @@
 #ifndef NNC_COMPILER_DATAFLOW_H_
 #define NNC_COMPILER_DATAFLOW_H_
 
+#include <string_view>
 #include <vector>
 
 #include "nnc/runtime/plan.h"
@@ -12,6 +13,7 @@ namespace nnc::compiler {
 // Bounds on a fused kernel, which keep compilation linear and a kernel's values mostly in registers.
 inline constexpr int kMaxFusedInstructions = 256;
 inline constexpr int kMaxFusedBuffers = 32;
+inline constexpr std::string_view kTooLarge = "together they would pass a kernel's 256 instructions or 32 buffers";
 
 // By buffer; -1 where there is none.
 struct Dataflow {
@@ -36,6 +38,10 @@ void ReorderSteps(runtime::Plan& plan, const std::vector<int>& order);
 
 // Adds the origins of `from` to `into`, with a receipt.
 void Absorb(runtime::Plan& plan, runtime::Step& into, const runtime::Step& from, runtime::Receipt::Fate fate);
+
+// A step for a kernel that does part of the work of `whole`, with only the origins that it does work of. Nodes that
+// have no work of their own left, such as copies and constants, go with the main part.
+runtime::Step PartOf(const runtime::Step& whole, kernel::Kernel part, bool is_main);
 
 // A receipt for each node of the step.
 void Note(runtime::Plan& plan, const runtime::Step& step, runtime::Receipt::Fate fate, int other = -1);

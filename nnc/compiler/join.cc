@@ -60,10 +60,11 @@ bool Refine(Side& a, Side& b, bool linked) {
 }
 
 // Gives `narrow` the axes of `wide`. The axes that it lacks must be all the inner ones, so that it runs once for each
-// outer point. If both have inner axes, those must be the same.
-bool Align(Side& wide, Side& narrow) {
+// outer point. If both have inner axes, those must be the same. Returns why it cannot, or nothing.
+std::string_view Align(Side& wide, Side& narrow) {
   const bool lacks_axes = narrow.Axes(false).empty() && !wide.Axes(false).empty();
-  if (!Refine(wide, narrow, true) || (!lacks_axes && !Refine(wide, narrow, false))) return false;
+  if (!Refine(wide, narrow, true)) return "their loops step through the value in ways that do not line up";
+  if (!lacks_axes && !Refine(wide, narrow, false)) return "both loop over more than the value, and those loops differ";
   std::vector<int> order(wide.kernel.axes.size(), -1);
   for (const bool linked : {true, false}) {
     const std::vector<int> from = narrow.Axes(linked);
@@ -72,16 +73,19 @@ bool Align(Side& wide, Side& narrow) {
   }
   const bool wide_reduces = InnerCount(wide.kernel) > 1;
   const bool narrow_reduces = InnerCount(narrow.kernel) > 1;
-  if (lacks_axes && narrow_reduces) return false;
+  if (lacks_axes && narrow_reduces) return "one reduces across the value's elements, and the other loops within each";
   ReorderAxes(narrow.kernel, order);
   for (size_t axis = 0; axis < order.size(); ++axis) {
     bool& inner = wide.kernel.axes[axis].inner;
-    if (lacks_axes && inner != (order[axis] < 0)) return false;
-    if (wide_reduces && narrow_reduces && inner != narrow.kernel.axes[axis].inner) return false;
+    if (lacks_axes && inner != (order[axis] < 0)) {
+      return "one repeats each element of the value, as a broadcast does, along other axes than those that it reduces";
+    }
+    if (wide_reduces && narrow_reduces && inner != narrow.kernel.axes[axis].inner)
+      return "they reduce over different axes";
     inner = inner || narrow.kernel.axes[axis].inner;
   }
   narrow.kernel.axes = wide.kernel.axes;
-  return true;
+  return {};
 }
 
 const Instruction* FindStore(const Kernel& kernel, int buffer) {
@@ -118,21 +122,27 @@ bool OverwritesSafely(const Kernel& kernel, std::span<const runtime::Buffer> buf
 }  // namespace
 
 std::optional<Kernel> Join(const Kernel& first, const Kernel& second, int link,
-                           std::span<const runtime::Buffer> buffers) {
+                           std::span<const runtime::Buffer> buffers, std::string_view& refusal) {
+  const auto refuse = [&](std::string_view reason) {
+    refusal = reason;
+    return std::nullopt;
+  };
   const std::optional<Id> first_access = FindAccess(first, link);
   const std::optional<Id> second_access = FindAccess(second, link);
-  if (!first_access || !second_access) return std::nullopt;
+  if (!first_access || !second_access) return refuse("the reader's addresses are computed or masked, as in a gather");
   const kernel::IndexMap& first_map = first.code[*first_access].map;
   const kernel::IndexMap& second_map = second.code[*second_access].map;
   if (first_map.offset != second_map.offset || Footprint(first, first_map) != Footprint(second, second_map)) {
-    return std::nullopt;
+    return refuse("the reader takes other elements than the producer stores, as a slice or overlapping windows do");
   }
 
   Side a{first, *first_access};
   Side b{second, *second_access};
-  if (!(PointCount(first) >= PointCount(second) ? Align(a, b) : Align(b, a))) return std::nullopt;
+  refusal = PointCount(first) >= PointCount(second) ? Align(a, b) : Align(b, a);
+  if (!refusal.empty()) return std::nullopt;
   std::optional<Kernel> joined = Concatenate(a.kernel, b.kernel);
-  if (!joined || !OverwritesSafely(*joined, buffers)) return std::nullopt;
+  if (!joined) return refuse("the reader also needs elements that other points of the producer's kernel make");
+  if (!OverwritesSafely(*joined, buffers)) return refuse("one would overwrite, in place, what the other still uses");
   SimplifyAxes(*joined);
   return joined;
 }

@@ -1,11 +1,15 @@
 #include <algorithm>
 #include <optional>
+#include <string>
+#include <string_view>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "nnc/compiler/cost.h"
 #include "nnc/compiler/dataflow.h"
 #include "nnc/compiler/join.h"
 #include "nnc/compiler/passes.h"
+#include "nnc/compiler/refusals.h"
 #include "nnc/compiler/step_order.h"
 #include "nnc/kernel/builder.h"
 
@@ -36,8 +40,12 @@ bool TransposesMore(const Kernel& joined, const Kernel& first, const Kernel& sec
 
 class Merger {
  public:
-  Merger(Plan& plan, bool only_sibling_reductions)
-      : plan_(plan), only_sibling_reductions_(only_sibling_reductions), flow_(plan), order_(plan, flow_) {}
+  Merger(Plan& plan, bool only_sibling_reductions, Refusals* refusals)
+      : plan_(plan),
+        only_sibling_reductions_(only_sibling_reductions),
+        refusals_(refusals),
+        flow_(plan),
+        order_(plan, flow_) {}
 
   void Run() {
     for (int step = 0; step < std::ssize(plan_.steps); ++step) {
@@ -57,13 +65,17 @@ class Merger {
   // Merges the step that has taken in `original` with one of the steps before that.
   bool MergeOnce(int original) {
     const int step = order_.Find(original);
-    if (Candidate(step) == nullptr) return false;
+    const bool is_candidate = Candidate(step) != nullptr;
+    if (!is_candidate && refusals_ == nullptr) return false;
     const std::vector<int> reads = ReadsOf(plan_.steps[step]);
     for (const int buffer : reads) {
       const int writer = flow_.writer[buffer];
-      if (!only_sibling_reductions_ && writer >= 0 && TryMerge(order_.Find(writer), step, buffer)) return true;
+      if (only_sibling_reductions_ || writer < 0) continue;
+      if (TryMerge(order_.Find(writer), step, buffer)) return true;
+      if (refusals_ != nullptr) refusals_->NoteNotMerged(buffer, plan_.steps[step], LastRefusal());
     }
-    return std::ranges::any_of(reads, [&](int buffer) { return MergeWithSibling(original, step, buffer); });
+    return is_candidate &&
+           std::ranges::any_of(reads, [&](int buffer) { return MergeWithSibling(original, step, buffer); });
   }
 
   bool MergeWithSibling(int original, int step, int buffer) {
@@ -80,21 +92,41 @@ class Merger {
     return false;
   }
 
+  bool Refuse(std::string_view reason) {
+    refusal_ = reason;
+    return false;
+  }
+
+  std::string LastRefusal() const {
+    if (!refusal_.empty()) return std::string(refusal_);
+    const int obstacle = order_.obstacle();
+    if (obstacle < 0) return "too many kernels stand between them to tell whether they could run as one";
+    if (obstacle == std::ssize(plan_.steps)) return "lasting state is written only after all indices have been checked";
+    return absl::StrCat("another kernel (", Describe(plan_, plan_.steps[obstacle]), ") has to run between them");
+  }
+
   bool TryMerge(int first, int second, int link) {
-    if (first == second || Candidate(first) == nullptr) return false;
+    if (first == second) return Refuse("they are one kernel already");
+    // Refusals has its own words for the steps that are not kernels.
+    if (Candidate(first) == nullptr) return Refuse("the producer scatters sums, so no element is whole until it ends");
+    if (Candidate(second) == nullptr)
+      return Refuse("the reader scatters sums, and such a kernel is joined to no other");
     if (order_.position(first) > order_.position(second)) std::swap(first, second);
     Step& from = plan_.steps[first];
     Step& into = plan_.steps[second];
-    if (TooLargeTogether(from, into)) return false;
+    if (TooLargeTogether(from, into)) return Refuse(kTooLarge);
     // The first reduction's result may feed the second, which would then have two stages and could not be split.
     if (only_sibling_reductions_ && std::ranges::any_of(ReadsOf(into), [&](int buffer) {
           return flow_.writer[buffer] >= 0 && order_.Find(flow_.writer[buffer]) == first;
         })) {
       return false;
     }
-    std::optional<Kernel> joined = Join(*KernelOf(from), *KernelOf(into), link, plan_.buffers);
-    if (!joined || TransposesMore(*joined, *KernelOf(from), *KernelOf(into))) return false;
-    if (!order_.TryMerge(first, second)) return false;
+    std::optional<Kernel> joined = Join(*KernelOf(from), *KernelOf(into), link, plan_.buffers, refusal_);
+    if (!joined) return false;
+    if (TransposesMore(*joined, *KernelOf(from), *KernelOf(into))) {
+      return Refuse("they go through memory in different orders, so one kernel would be slower than two");
+    }
+    if (!order_.TryMerge(first, second)) return Refuse({});
     into.work = *std::move(joined);
     into.commits |= from.commits;
     Absorb(plan_, into, from, runtime::Receipt::Fate::kFused);
@@ -114,17 +146,19 @@ class Merger {
 
   Plan& plan_;
   bool only_sibling_reductions_;
-  Dataflow flow_;  // In terms of the steps before merging.
+  Refusals* refusals_;
+  std::string_view refusal_;  // Of the last TryMerge; empty if it was for the order of the steps.
+  Dataflow flow_;             // In terms of the steps before merging.
   StepOrder order_;
 };
 
 }  // namespace
 
-void MergeKernels(Plan& plan) {
-  Merger(plan, /*only_sibling_reductions=*/false).Run();
+void MergeKernels(Plan& plan, Refusals* refusals) {
+  Merger(plan, /*only_sibling_reductions=*/false, refusals).Run();
   RemoveDeadCode(plan);
 }
 
-void MergeSiblingReductions(Plan& plan) { Merger(plan, /*only_sibling_reductions=*/true).Run(); }
+void MergeSiblingReductions(Plan& plan) { Merger(plan, /*only_sibling_reductions=*/true, nullptr).Run(); }
 
 }  // namespace nnc::compiler

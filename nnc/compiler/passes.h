@@ -3,11 +3,15 @@
 #ifndef NNC_COMPILER_PASSES_H_
 #define NNC_COMPILER_PASSES_H_
 
+#include <string_view>
+
 #include "nnc/runtime/backend.h"
 #include "nnc/runtime/plan.h"
 #include "nnc/symbolic/graph.h"
 
 namespace nnc::compiler {
+
+class Refusals;
 
 // Gives each node its simple kernels and library calls, then commits the graph's updates.
 runtime::Plan Lower(const symbolic::Graph& graph, const runtime::Backend& backend);
@@ -26,14 +30,18 @@ void Simplify(runtime::Plan& plan);
 // Drops the stores that nothing reads, and the steps that are left with none.
 void RemoveDeadCode(runtime::Plan& plan);
 
+// Gives a receipt to each node that has dropped out of the plan without one.
+void NoteDeadNodes(runtime::Plan& plan, std::string_view reason);
+
 // Recomputes element-wise kernels inside their readers, where that is cheaper than going through memory.
-void InlineMaps(runtime::Plan& plan);
+// `refusals` may be null, here and below.
+void InlineMaps(runtime::Plan& plan, Refusals* refusals);
 
 // Cuts long reductions into chunks that run in parallel, and a small kernel that combines them.
 void SplitReductions(runtime::Plan& plan, const runtime::Backend& backend, const runtime::PlanOptions& options);
 
 // Joins kernels that walk the same data in the same way: a writer with its reader, or two readers.
-void MergeKernels(runtime::Plan& plan);
+void MergeKernels(runtime::Plan& plan, Refusals* refusals);
 // Only reductions that read the same data.
 void MergeSiblingReductions(runtime::Plan& plan);
 

@@ -81,20 +81,20 @@ void MergeCommonSubexpressions(Plan& plan) {
   }
 }
 
-void NoteDeadNodes(Plan& plan) {
+}  // namespace
+
+void NoteDeadNodes(Plan& plan, std::string_view reason) {
   std::vector<bool> accounted_for(plan.origins.size());
   for (const Step& step : plan.steps) {
     for (const int node : step.origins) accounted_for[node] = true;
   }
   for (const runtime::Receipt& receipt : plan.receipts) {
-    if (receipt.fate == Fate::kSameAs) accounted_for[receipt.node] = true;
+    if (receipt.fate == Fate::kSameAs || receipt.fate == Fate::kDead) accounted_for[receipt.node] = true;
   }
   for (int node = 0; node < std::ssize(plan.origins); ++node) {
-    if (!accounted_for[node]) plan.receipts.push_back({.fate = Fate::kDead, .node = node});
+    if (!accounted_for[node]) plan.receipts.push_back({.fate = Fate::kDead, .node = node, .reason = reason});
   }
 }
-
-}  // namespace
 
 void RemoveDeadCode(Plan& plan) {
   std::vector<bool> needed;
@@ -108,7 +108,7 @@ void RemoveDeadCode(Plan& plan) {
     if (!Communicates(step)) {
       const size_t dead_writes = std::erase_if(writes, is_dead);
       if (writes.empty()) continue;
-      if (dead_writes > 0) step.work = kernel::WithoutStores(*KernelOf(step), is_dead);
+      if (dead_writes > 0) step = PartOf(step, kernel::WithoutStores(*KernelOf(step), is_dead), /*is_main=*/true);
     }
     for (const int buffer : ReadsOf(step)) needed[buffer] = true;
     for (const int buffer : writes) {
@@ -123,7 +123,6 @@ void RemoveDeadCode(Plan& plan) {
 void Simplify(Plan& plan) {
   MergeCommonSubexpressions(plan);
   RemoveDeadCode(plan);
-  NoteDeadNodes(plan);
 }
 
 }  // namespace nnc::compiler

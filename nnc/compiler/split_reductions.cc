@@ -113,7 +113,7 @@ class Splitter {
       }
       ++reductions;
     }
-    AddStep(std::move(builder));
+    AddStep(std::move(builder), /*is_main=*/false);
   }
 
  private:
@@ -137,14 +137,14 @@ class Splitter {
       builder.Add({Op::kStore, code.dtype, {ids.back(), kNone, kNone}, buffer, map, {}, code.origin});
       loads.push_back({.op = Op::kLoad, .dtype = code.dtype, .buffer = buffer, .map = map, .origin = code.origin});
     }
-    AddStep(std::move(builder));
+    AddStep(std::move(builder), /*is_main=*/true);
     return loads;
   }
 
-  void AddStep(kernel::Builder builder) {
+  void AddStep(kernel::Builder builder, bool is_main) {
     Kernel kernel = std::move(builder).Finish();
     SimplifyAxes(kernel);
-    plan_.steps.push_back({.work = std::move(kernel), .origins = step_.origins});
+    plan_.steps.push_back(PartOf(step_, std::move(kernel), is_main));
   }
 
   runtime::Plan& plan_;
@@ -165,7 +165,14 @@ void SplitReductions(runtime::Plan& plan, const runtime::Backend& backend, const
     }
     Splitter(plan, step)
         .Run(CutIntoChunks(*kernel, backend.TileBytes() > 0 ? AlignedToSamples(plan, *kernel, chunks) : chunks));
-    plan.receipts.push_back({.fate = runtime::Receipt::Fate::kSplit, .node = step.origins.back()});
+    for (const int node : step.origins) {
+      const auto is_its_reduction = [&](const Instruction& code) {
+        return code.origin == node && IsReduction(code.op);
+      };
+      if (std::ranges::any_of(kernel->code, is_its_reduction)) {
+        plan.receipts.push_back({.fate = runtime::Receipt::Fate::kSplit, .node = node});
+      }
+    }
   }
 }
 

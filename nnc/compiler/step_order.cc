@@ -39,7 +39,8 @@ std::optional<std::vector<int>> StepOrder::Between(int from, int to, const Edges
   for (size_t i = 0; i < reached.size(); ++i) {
     for (const int edge : edges[reached[i]]) {
       const int step = Find(edge);
-      if ((step == to && i > 0) || reached.size() > kMaxStepsBetween) return std::nullopt;
+      obstacle_ = step == to && i > 0 ? reached[i] : -1;
+      if (obstacle_ >= 0 || reached.size() > kMaxStepsBetween) return std::nullopt;
       if (position_[step] > low && position_[step] < high && seen.insert(step).second) reached.push_back(step);
     }
   }

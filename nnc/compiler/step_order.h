@@ -21,6 +21,8 @@ class StepOrder {
 
   // Makes `first` part of the later step `second`, unless a third step has to run between them.
   bool TryMerge(int first, int second);
+  // After a refusal, such a step, which may be the barrier; or -1 if too many stood between them to tell.
+  int obstacle() const { return obstacle_; }
 
   // The steps that remain.
   std::vector<int> Sorted();
@@ -35,6 +37,7 @@ class StepOrder {
   Edges after_;
   std::vector<int> merged_into_;
   std::vector<int> position_;
+  int obstacle_ = -1;
 };
 
 }  // namespace nnc::compiler
