@@ -1,11 +1,15 @@
 #include "nnc/cpu/backend.h"
 
 #include <algorithm>
+#include <string>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "nnc/cpu/contraction/methods.h"
 #include "nnc/cpu/contraction/onednn.h"
 #include "nnc/cpu/executor.h"
+#include "nnc/cpu/jit/jit.h"
 
 namespace nnc::cpu {
 namespace {
@@ -17,6 +21,15 @@ constexpr int64_t kMinChunkTerms = 64;
 constexpr int64_t kMaxChunks = 1024;
 // A few such slices, and a contraction's scratch, fit the second-level cache.
 constexpr int64_t kTileBytes = 64 << 10;
+
+void AppendSource(const runtime::Plan& plan, const runtime::Step& step, const JitOptions& options, std::string& text) {
+  if (const auto* kernel = std::get_if<kernel::Kernel>(&step.work)) {
+    absl::StrAppend(&text, text.empty() ? "" : "\n", "; ", Describe(plan, step), ", on the buffers b",
+                    absl::StrJoin(BuffersOf(*kernel), " b"), "\n", PrintIr(*kernel, options));
+  } else if (const auto* loop = std::get_if<runtime::TileLoop>(&step.work)) {
+    for (const runtime::Step& inner : loop->body) AppendSource(plan, inner, options, text);
+  }
+}
 
 class CpuBackend final : public runtime::HostBackend {
  public:
@@ -41,6 +54,12 @@ class CpuBackend final : public runtime::HostBackend {
   std::unique_ptr<runtime::Executable> Prepare(std::shared_ptr<const runtime::Plan> plan,
                                                const runtime::PlanOptions& options) override {
     return MakeExecutor(std::move(plan), options);
+  }
+
+  std::string GeneratedSource(const runtime::Plan& plan, int step, const runtime::PlanOptions& options) const override {
+    std::string text;
+    AppendSource(plan, plan.steps.at(step), {.specialize = options.specialize}, text);
+    return text;
   }
 };
 

@@ -110,6 +110,11 @@ std::vector<CompiledKernel> CompileKernels(std::span<const kernel::Kernel* const
   return compiled;
 }
 
+std::string PrintIr(const kernel::Kernel& kernel, const JitOptions& options) {
+  const jit::Source source = jit::Arrange(kernel, options.specialize, jit::HostVectorUnit());
+  return jit::ModuleText([&](LLVMModuleRef module) { jit::PrintKernel(source, "kernel", module); });
+}
+
 int64_t CompilationCount() { return compilation_count; }
 
 }  // namespace nnc::cpu

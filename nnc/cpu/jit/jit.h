@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -57,6 +58,9 @@ struct JitOptions {
 // One result for each kernel. Pass all of a plan's kernels at once: they compile faster together.
 // NNC_CPU_ISA=avx2 in the environment restricts the code to AVX2; any other value is an Error.
 std::vector<CompiledKernel> CompileKernels(std::span<const kernel::Kernel* const> kernels, const JitOptions& options);
+
+// For people: the LLVM IR from which CompileKernels makes the kernel's code.
+std::string PrintIr(const kernel::Kernel& kernel, const JitOptions& options);
 
 // How many kernels this process has generated code for, not counting those found in the cache.
 int64_t CompilationCount();

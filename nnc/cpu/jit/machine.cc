@@ -149,4 +149,11 @@ MachineCode Generate(int count, absl::FunctionRef<void(int i, const std::string&
   return toolchain.Link(toolchain.Compile(module.get()), names);
 }
 
+std::string ModuleText(absl::FunctionRef<void(LLVMModuleRef module)> print) {
+  const auto context = Own(LLVMContextCreate(), LLVMContextDispose);
+  const auto module = Own(Toolchain::Get().NewModule(context.get()), LLVMDisposeModule);
+  print(module.get());
+  return Take(LLVMPrintModuleToString(module.get()));
+}
+
 }  // namespace nnc::cpu::jit

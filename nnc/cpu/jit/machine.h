@@ -25,6 +25,9 @@ struct MachineCode {
 // Compiles `count` functions together. `print` adds the i-th to the module under the given name.
 MachineCode Generate(int count, absl::FunctionRef<void(int i, const std::string& name, LLVMModuleRef module)> print);
 
+// What `print` adds to a module, as text.
+std::string ModuleText(absl::FunctionRef<void(LLVMModuleRef module)> print);
+
 }  // namespace nnc::cpu::jit
 
 #endif  // NNC_CPU_JIT_MACHINE_H_

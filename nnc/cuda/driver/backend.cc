@@ -75,6 +75,10 @@ class GpuBackend : public runtime::Backend {
     return std::make_unique<GpuPlan>(gpu_, routines_, std::move(plan), TargetFor(options));
   }
 
+  std::string GeneratedSource(const runtime::Plan& plan, int step, const runtime::PlanOptions& options) const override {
+    return SourceOfStep(plan, step, TargetFor(options));
+  }
+
  private:
   Target TargetFor(const runtime::PlanOptions& options) const {
     return {gpu_.architecture(), gpu_.multiprocessors(), options.specialize};

@@ -156,6 +156,9 @@ class EmulatedGpu final : public runtime::Backend {
                                                const runtime::PlanOptions& options) override {
     return std::make_unique<EmulatedPlan>(std::move(plan), TargetFor(options));
   }
+  std::string GeneratedSource(const runtime::Plan& plan, int step, const runtime::PlanOptions& options) const override {
+    return SourceOfStep(plan, step, TargetFor(options));
+  }
 
  private:
   bool IsOnDevice(void* address) {

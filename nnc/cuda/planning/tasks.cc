@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "nnc/command/lowering.h"
 #include "nnc/cuda/conv/direct.h"
 #include "nnc/cuda/planning/bundling.h"
@@ -259,6 +260,16 @@ std::vector<std::string_view> TextsOf(const TaskList& list) {
     if (const auto* source = std::get_if<Source>(&task.work)) texts.push_back(source->text);
   }
   return texts;
+}
+
+std::string SourceOfStep(const runtime::Plan& plan, int step, const Target& target) {
+  const runtime::Plan alone = {.buffers = plan.buffers, .steps = {plan.steps.at(step)}};
+  // As cuDNN does, it leaves a convolution's bias to a kernel.
+  const auto workspace_for = [](const LibraryCall& call) {
+    return call.bias && call.kind != LibraryCall::Kind::kMatmul ? std::nullopt : std::optional<int64_t>(0);
+  };
+  const TaskList list = MakeTasks(alone, {.target = target, .workspace_for = workspace_for});
+  return absl::StrJoin(TextsOf(list), "\n");
 }
 
 void RunSteps(const RunState& state, runtime::Tap* tap, absl::FunctionRef<void(int)> launch,

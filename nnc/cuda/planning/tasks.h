@@ -7,6 +7,7 @@
 #include <functional>
 #include <optional>
 #include <set>
+#include <string>
 #include <variant>
 #include <vector>
 
@@ -66,6 +67,9 @@ TaskList MakeTasks(const runtime::Plan& plan, const TaskOptions& options);
 
 // Of its kernels, in order.
 std::vector<std::string_view> TextsOf(const TaskList& list);
+
+// For Backend::GeneratedSource: the CUDA C of one step's kernels, without the prelude.
+std::string SourceOfStep(const runtime::Plan& plan, int step, const Target& target);
 
 // All that one run of a task list works on.
 struct RunState {
