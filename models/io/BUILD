@@ -8,6 +8,7 @@ nnc_library(
         "//models:__subpackages__",
         "//tests:__subpackages__",
         "//tools:__subpackages__",
+        "//viz:__subpackages__",
     ],
     deps = [
         "//nnc/core",

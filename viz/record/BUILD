@@ -23,21 +23,43 @@ nnc_library(
 
 nnc_library(
     name = "encoding",
+    srcs = [
+        "encoding.cc",
+        "fields.h",
+        "validate.cc",
+        "wire.cc",
+        "wire.h",
+    ],
     hdrs = [
         "encoding.h",
         "validate.h",
     ],
+    implementation_deps = ["@libraries//:absl"],
     deps = [":record"],
 )
 
 nnc_library(
     name = "descriptor",
+    srcs = ["descriptor.cc"],
     hdrs = ["descriptor.h"],
+    implementation_deps = ["//nnc/core"],
 )
 
 nnc_library(
     name = "recording",
+    srcs = [
+        "index.cc",
+        "index.h",
+        "recording.cc",
+        "recording_writer.cc",
+        "wire.h",
+    ],
     hdrs = ["recording.h"],
+    implementation_deps = [
+        ":descriptor",
+        "//models/io:file",
+        "@libraries//:absl",
+    ],
     deps = [
         ":encoding",
         ":record",
@@ -46,7 +68,9 @@ nnc_library(
 
 nnc_library(
     name = "socket",
+    srcs = ["socket.cc"],
     hdrs = ["socket.h"],
+    implementation_deps = ["@libraries//:absl"],
     deps = [
         ":descriptor",
         ":encoding",
@@ -56,7 +80,17 @@ nnc_library(
 
 nnc_library(
     name = "describe",
+    srcs = [
+        "describe.cc",
+        "describe_step.cc",
+        "describe_step.h",
+    ],
     hdrs = ["describe.h"],
+    implementation_deps = [
+        "//nnc/compiler",
+        "//nnc/dynamic:observer",
+        "@libraries//:absl",
+    ],
     deps = [
         ":record",
         "//nnc/runtime",

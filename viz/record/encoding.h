@@ -16,6 +16,8 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <type_traits>
+#include <variant>
 
 #include "viz/record/records.h"
 #include "viz/record/validate.h"
@@ -28,6 +30,16 @@ inline constexpr int64_t kMaxRecordBytes = int64_t{256} << 20;
 inline constexpr int64_t kMaxRequestBytes = int64_t{1} << 20;
 // Of the memory that one record may take once it is decoded.
 inline constexpr int64_t kMaxDecodedBytes = int64_t{2} << 30;
+
+// T's position in Record.
+template <typename T, int kIndex = 0>
+constexpr int KindOf() {
+  if constexpr (std::is_same_v<T, std::variant_alternative_t<kIndex, Record>>) {
+    return kIndex;
+  } else {
+    return KindOf<T, kIndex + 1>();
+  }
+}
 
 // One encoded record or request. Encode it once, and give it to any number of connections and writers.
 struct Frame {
@@ -64,6 +76,7 @@ class Decoder {
   bool has_read_preamble_ = false;
   bool has_read_run_info_ = false;
   std::map<int, Bounds> programs_;
+  int last_program_ = kNone;
 };
 
 }  // namespace nnc::record

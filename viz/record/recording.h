@@ -17,7 +17,6 @@
 #include <functional>
 #include <limits>
 #include <memory>
-#include <type_traits>
 #include <variant>
 
 #include "viz/record/encoding.h"
@@ -32,7 +31,7 @@ struct RecordingOptions {
   // Everything is kept until three quarters of this are used. After that ever fewer steps are, so that the file goes on
   // covering the run, and Status::thinned counts what is left out. The last Progress, the last Status and the first
   // Problem with its Program are always kept; only these two can take the file past its size, if they do not fit in the
-  // last sixteenth.
+  // last sixteenth. InputBytes are always kept, and do not count.
   int64_t max_bytes = int64_t{1} << 30;
   // Otherwise a file that exists is an Error.
   bool overwrite = false;
@@ -69,16 +68,6 @@ struct Entry {
   int64_t key = 0;
   int64_t offset = 0;
 };
-
-// T's position in Record.
-template <typename T, int kIndex = 0>
-constexpr int KindOf() {
-  if constexpr (std::is_same_v<T, std::variant_alternative_t<kIndex, Record>>) {
-    return kIndex;
-  } else {
-    return KindOf<T, kIndex + 1>();
-  }
-}
 
 // Holds only an index in memory, of 16 bytes a record. Any number of threads may use one at once.
 class Recording {

@@ -11,7 +11,8 @@
 //     while (auto record = run.ReceiveRecord()) Use(*record);
 //   }
 //
-// One thread uses each object at a time. Paths may be of any length.
+// One thread uses each object at a time. A path may be longer than a socket address, if its last part has 80 bytes at
+// most.
 
 #ifndef VIZ_RECORD_SOCKET_H_
 #define VIZ_RECORD_SOCKET_H_

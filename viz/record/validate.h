@@ -2,9 +2,10 @@
 //
 // After them every enum is in range, and every id is in its list, or is kNone where records.h and program.h give that a
 // meaning. Shapes pass CheckShape, a value is dense, and an operand's view lies inside its value. An op's operands come
-// from earlier ops, and its results are exactly the values that name it as their producer. Counts, sizes, steps and
-// times are finite and not negative, and the bytes of a program's values, or of its buffers, add up without overflow.
-// A window lies inside its value, and has as many bytes as elements call for.
+// from earlier ops, and its results, at least one, are exactly the values that name it as their producer. Following
+// `parent`, `forward`, `replaces` or Fate::kSameAs comes to an end. Counts, sizes, steps and durations are finite and
+// not negative, and the bytes of a program's values, or of its buffers, add up without overflow. A window lies inside
+// its value, and has as many bytes as its elements call for. A Problem's index is empty or lies inside its value.
 //
 // Text may still hold any bytes, attributes any integers, and a loss, an element or a statistic any double.
 
@@ -49,7 +50,7 @@ struct Bounds {
 std::optional<int> ProgramOf(const Record& record);
 
 void Validate(const Program& program);
-// `program` is that of ProgramOf(record), and may be null if that is none or if `record` is a Program.
+// `program` is that of ProgramOf(record), or for InputBytes the last before them. Null if there is no such program.
 void Validate(const Record& record, const Bounds* program);
 // A window that is asked for has at most kMaxElements and distinct axes, but may lie outside its value. The ids of a
 // WantSource are not negative, but may name nothing.
