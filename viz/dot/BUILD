@@ -1,10 +1,5 @@
 load("//tools:rules.bzl", "nnc_library", "nnc_test")
 
-PUBLIC_HEADERS = [
-    "dot.h",
-    "options.h",
-]
-
 nnc_library(
     name = "quote",
     srcs = ["quote.cc"],
@@ -18,9 +13,26 @@ nnc_library(
 
 nnc_library(
     name = "program_dot",
+    srcs = [
+        "arrangement.cc",
+        "arrangement.h",
+        "diagram.h",
+        "graph_diagram.cc",
+        "narrow.cc",
+        "plan_diagram.cc",
+        "print.cc",
+        "program_dot.cc",
+        "sketch.cc",
+        "sketch.h",
+    ],
     hdrs = [
         "options.h",
         "program_dot.h",
+    ],
+    implementation_deps = [
+        ":quote",
+        "//viz/record:labels",
+        "@libraries//:absl",
     ],
     visibility = ["//visibility:public"],
     deps = ["//viz/record"],
@@ -28,24 +40,16 @@ nnc_library(
 
 nnc_library(
     name = "dot",
-    srcs = glob(
-        [
-            "*.cc",
-            "*.h",
-        ],
-        exclude = PUBLIC_HEADERS + [
-            "*_test.cc",
-            "example_graphs.*",
-            "program_dot.h",
-            "quote.*",
-        ],
-    ),
-    hdrs = PUBLIC_HEADERS,
+    srcs = ["dot.cc"],
+    hdrs = [
+        "dot.h",
+        "options.h",
+    ],
     implementation_deps = [
-        ":quote",
+        ":program_dot",
         "//nnc/compiler",
         "//nnc/dynamic:inspection",
-        "@libraries//:absl",
+        "//viz/record:describe",
     ],
     visibility = ["//visibility:public"],
     deps = [

@@ -9,15 +9,14 @@
 #include <utility>
 #include <vector>
 
-#include "nnc/runtime/plan.h"
-#include "nnc/symbolic/graph.h"
 #include "viz/dot/options.h"
+#include "viz/record/labels.h"
+#include "viz/record/program.h"
 
 namespace nnc::dot {
 
-inline constexpr int kNone = -1;
-
-enum class Family : uint8_t { kContraction, kNormalization, kReduction, kElementwise, kMovement, kUpdate };
+using record::Family;
+using record::kNone;
 
 struct Box {
   enum class Kind : uint8_t { kInput, kParameter, kConstant, kOutput, kBuffer, kFoldedScope, kOp };
@@ -67,8 +66,9 @@ struct Diagram {
   std::vector<Group> groups;
 };
 
-Diagram GraphDiagram(const symbolic::Graph& graph, const DotOptions& options);
-Diagram PlanDiagram(const symbolic::Graph& graph, const runtime::Plan& plan, const DotOptions& options);
+Diagram GraphDiagram(const record::Graph& graph, const DotOptions& options);
+Diagram PlanDiagram(const record::Graph& graph, const std::vector<record::Kernel>& kernels,
+                    const std::vector<record::Buffer>& buffers, const DotOptions& options);
 
 // Applies `backward`, `detail`, `focus`, `fold_repeats` and `depth`, in that order.
 void Narrow(Diagram& diagram, const DotOptions& options);

@@ -4,36 +4,21 @@
 #include <cmath>
 #include <ranges>
 
-#include "absl/strings/str_cat.h"
 #include "nnc/compiler/compiler.h"
 #include "nnc/core/threads.h"
 #include "nnc/dynamic/backends.h"
 #include "nnc/dynamic/tape_graph.h"
-#include "viz/dot/diagram.h"
+#include "viz/dot/program_dot.h"
+#include "viz/record/describe.h"
 
 namespace nnc {
 namespace {
 
 using ColorBy = DotOptions::ColorBy;
 
-void Check(const DotOptions& options, const runtime::Plan* plan) {
-  if (options.depth < 0 || options.radius < 0) Fail("dot: depth and radius cannot be negative");
-  if (options.color_by == ColorBy::kGradient && options.gradient_sizes.empty()) {
-    Fail("dot: colouring by gradient needs gradient_sizes, or a model whose parameters have gradients");
-  }
-  if (options.color_by != ColorBy::kTime) return;
-  if (plan == nullptr) Fail("dot: only a plan's steps have times; colouring by time needs the stage \"compiled\"");
-  if (options.step_seconds.size() != plan->steps.size()) {
-    Fail(absl::StrCat("dot: the plan has ", plan->steps.size(), " steps, but step_seconds has ",
-                      options.step_seconds.size(), " times"));
-  }
-}
-
-std::string Draw(const symbolic::Graph& graph, const runtime::Plan* plan, const DotOptions& options) {
-  Check(options, plan);
-  dot::Diagram diagram = plan == nullptr ? dot::GraphDiagram(graph, options) : dot::PlanDiagram(graph, *plan, options);
-  dot::Narrow(diagram, options);
-  return dot::Print(diagram, options);
+std::string Draw(const symbolic::Graph& graph, const runtime::Plan* plan, DotOptions options) {
+  options.stage = plan == nullptr ? "written" : "compiled";
+  return ToDot(record::Describe(graph, nullptr, plan), options);
 }
 
 // GraphBuilder ends a graph with a copy of each output, which is none of the model's doing.

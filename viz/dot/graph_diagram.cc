@@ -6,23 +6,23 @@
 
 namespace nnc::dot {
 
-Diagram GraphDiagram(const symbolic::Graph& graph, const DotOptions& options) {
+Diagram GraphDiagram(const record::Graph& graph, const DotOptions& options) {
   Sketch sketch(graph, options);
   std::vector<int> node_boxes;
-  for (const symbolic::Node& node : graph.nodes) {
-    const int group = sketch.GroupOf(node.provenance.scope, node.provenance.backward);
+  for (const record::Op& node : graph.ops) {
+    const int group = sketch.GroupOf(node.scope, node.backward);
     const int box = node_boxes.emplace_back(sketch.AddOp(node_boxes.size(), group));
-    for (const auto& [id, type] : graph.OperandsOf(node)) {
-      const symbolic::Value& value = graph.values[id];
-      std::string label = value.is_number() ? "" : ToString(type.dtype, type.shape());
-      if (sketch.full_detail() && !type.layout.is_contiguous()) {
-        absl::StrAppend(&label, "\nstrides ", ToString(type.layout.strides));
+    for (const auto& [id, view] : node.operands) {
+      const record::Value& value = graph.values[id];
+      std::string label = value.is_number() ? "" : ToString(value.dtype, view.shape);
+      if (sketch.full_detail() && !view.is_contiguous()) {
+        absl::StrAppend(&label, "\nstrides ", ToString(view.strides));
       }
-      const bool is_result = value.kind == symbolic::Value::Kind::kResult;
+      const bool is_result = value.kind == record::Value::Kind::kResult;
       sketch.AddArrow(is_result ? node_boxes[value.producer] : sketch.Source(id, box), box, std::move(label));
     }
     for (int result = node.first_result; result < node.first_result + node.result_count; ++result) {
-      sketch.CountBytes(box, BytesOf(graph.values[result]));
+      sketch.CountBytes(box, graph.values[result].bytes());
       sketch.AddDestinations(result, box);
     }
   }

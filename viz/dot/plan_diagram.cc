@@ -3,8 +3,8 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
-#include <optional>
+#include <set>
+#include <tuple>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
@@ -15,50 +15,38 @@
 namespace nnc::dot {
 namespace {
 
-using command::LibraryCall;
-using kernel::Instruction;
-using kernel::Kernel;
-using runtime::Buffer;
-using runtime::Step;
-using runtime::TileLoop;
+using record::Buffer;
+using record::Kernel;
+using record::Link;
 
-// Whether it counts as work of its node. Fusion shares the others among nodes.
-bool IsWork(const Instruction& code) {
-  if (code.op == kernel::Op::kLoad) return !IsPlainAccess(code);
-  return !IsConstant(code.op) && code.op != kernel::Op::kIndex;
-}
+bool IsOp(const Link& link) { return link.kind == Link::Kind::kComputes || link.kind == Link::Kind::kRecomputes; }
 
-const ScopeName* CommonScope(const ScopeName* a, const ScopeName* b) {
-  for (; a != nullptr; a = a->parent) {
-    for (const ScopeName* other = b; other != nullptr; other = other->parent) {
-      if (other == a) return a;
-    }
+// A scope's parent is an earlier one.
+int CommonScope(const record::Graph& graph, int a, int b) {
+  while (a != b) {
+    int& later = a > b ? a : b;
+    later = graph.scopes[later].parent;
   }
-  return nullptr;
+  return a;
 }
 
 std::string TypeOf(const Buffer& buffer) {
   return buffer.place == Buffer::Place::kNumber ? "" : ToString(buffer.dtype, buffer.shape);
 }
 
-std::string Bytes(int64_t bytes) { return FormatMeasure(bytes, DotOptions::ColorBy::kMemory); }
-
 class PlanPainter {
  public:
-  PlanPainter(const symbolic::Graph& graph, const runtime::Plan& plan, const DotOptions& options)
-      : plan_(plan), options_(options), sketch_(graph, options), holders_(plan.buffers.size(), kNone) {}
+  PlanPainter(const record::Graph& graph, const std::vector<Buffer>& buffers, const DotOptions& options)
+      : graph_(graph), buffers_(buffers), options_(options), sketch_(graph, options), holders_(buffers.size(), kNone) {}
 
-  Diagram Paint() && {
-    for (step_ = 0; step_ < std::ssize(plan_.steps); ++step_) {
-      const Step& step = plan_.steps[step_];
+  Diagram Paint(const std::vector<Kernel>& kernels) && {
+    for (step_ = 0; step_ < std::ssize(kernels); ++step_) {
       std::string heading = absl::StrCat("step ", step_);
       const bool timed = options_.color_by == DotOptions::ColorBy::kTime;
-      if (timed) absl::StrAppend(&heading, " · ", FormatMeasure(options_.step_seconds[step_], options_.color_by));
+      if (timed) absl::StrAppend(&heading, " · ", record::FormatSeconds(options_.step_seconds[step_]));
       step_boxes_.clear();
-      recomputed_.clear();
-      FindRecomputed(step);
-      PlaceInScope();
-      AddStep(step, scope_group_, heading);
+      PlaceInScope(kernels[step_]);
+      AddKernel(kernels[step_], scope_group_, heading);
       if (!timed) continue;
       for (const int box : step_boxes_) sketch_.box(box).measure = options_.step_seconds[step_] / step_boxes_.size();
     }
@@ -66,121 +54,82 @@ class PlanPainter {
   }
 
  private:
-  bool IsBackward(int node) const { return node != kNone && plan_.origins[node].provenance.backward; }
-
-  // Sorts the step's forward nodes into those that it runs for a gradient's sake alone, and the others.
-  void FindRecomputed(const Step& step) {
-    if (const auto* loop = std::get_if<TileLoop>(&step.work)) {
-      for (const Step& inner : loop->body) FindRecomputed(inner);
-    } else if (const auto* kernel = std::get_if<Kernel>(&step.work)) {
-      std::vector<bool> is_stored(kernel->code.size());
-      for (int id = std::ssize(kernel->code) - 1; id >= 0; --id) {
-        const Instruction& code = kernel->code[id];
-        if (!IsWork(code)) continue;
-        const bool counts = IsBackward(code.origin) || IsStore(code.op) || is_stored[id];
-        bool& recomputed = recomputed_.try_emplace(code.origin, true).first->second;
-        recomputed = recomputed && !counts;
-        for (const kernel::Id arg : code.args) {
-          if (arg != kernel::kNone && counts && !IsBackward(code.origin)) is_stored[arg] = true;
-        }
-      }
-    } else if (!step.origins.empty()) {
-      recomputed_[step.origins.front()] = false;
+  static void FindOwnOps(const Kernel& kernel, std::set<int>& ops) {
+    for (const Kernel& inner : kernel.body) FindOwnOps(inner, ops);
+    for (const Link& link : kernel.links) {
+      if (link.kind == Link::Kind::kComputes && link.op != kNone) ops.insert(link.op);
     }
   }
 
-  // Its first node of its own decides between forward and backward, so an update that is fused into a gradient stays
+  // Its first op of its own decides between forward and backward, so an update that is fused into a gradient stays
   // with that. A step that does both, such as a loss with its gradient, counts as forward.
-  void PlaceInScope() {
-    std::optional<Provenance> place;
-    for (const auto [node, recomputed] : recomputed_) {
-      if (node == kNone || recomputed) continue;
-      const Provenance& provenance = plan_.origins[node].provenance;
-      if (!place) place = provenance;
-      if (provenance.backward == place->backward) place->scope = CommonScope(place->scope, provenance.scope);
+  void PlaceInScope(const Kernel& kernel) {
+    std::set<int> ops;
+    FindOwnOps(kernel, ops);
+    const bool backward = !ops.empty() && graph_.ops[*ops.begin()].backward;
+    scope_ = ops.empty() ? kNone : graph_.ops[*ops.begin()].scope;
+    for (const int op : ops) {
+      if (graph_.ops[op].backward == backward) scope_ = CommonScope(graph_, scope_, graph_.ops[op].scope);
     }
-    scope_ = place ? place->scope : nullptr;
-    backward_ = place && place->backward;
-    scope_group_ = sketch_.GroupOf(scope_, backward_);
+    scope_group_ = sketch_.GroupOf(scope_, backward);
   }
 
-  void AddStep(const Step& step, int group, const std::string& heading) {
-    if (const auto* loop = std::get_if<TileLoop>(&step.work)) {
-      std::string label = absl::StrCat(heading, " · ", loop->tiles, " tiles");
-      if (sketch_.full_detail()) absl::StrAppend(&label, " · ", Bytes(loop->scratch_bytes), " of scratch");
-      group = sketch_.AddGroup(Group::Kind::kTileLoop, group, label, Describe(plan_, step));
-      for (const Step& inner : loop->body) AddStep(inner, group, "");
-    } else if (const auto* call = std::get_if<LibraryCall>(&step.work)) {
-      const int box = AddBox(step.origins.empty() ? kNone : step.origins.front(), group);
-      sketch_.box(box).title = Name(call->kind);
-      sketch_.box(box).family = Family::kContraction;
-      sketch_.box(box).notes.push_back(heading.empty() ? "library" : heading + " · library");
-      ForEachInput(*call, [&](const command::Array& input) { Read(input.buffer, box); });
-      Write(call->out.buffer, box, group);
-    } else if (const auto* collective = std::get_if<runtime::Collective>(&step.work)) {
-      const int box = AddBox(step.origins.front(), group);
-      sketch_.box(box).title = Describe(plan_, step);
-      sketch_.box(box).family = Family::kMovement;
-      sketch_.box(box).notes = {heading};
-      for (const int buffer : collective->buffers) {
-        Read(plan_.buffers[buffer].replaces, box);
-        Write(buffer, box, group);
-      }
-    } else {
-      AddKernel(step, group, heading);
+  void AddKernel(const Kernel& kernel, int outer_group, const std::string& heading) {
+    if (kernel.kind == Kernel::Kind::kTileLoop) {
+      std::string label = absl::StrCat(heading, " · ", kernel.tiles, " tiles");
+      if (sketch_.full_detail())
+        absl::StrAppend(&label, " · ", record::FormatBytes(kernel.scratch_bytes), " of scratch");
+      const int group = sketch_.AddGroup(Group::Kind::kTileLoop, outer_group, label, kernel.title);
+      for (const Kernel& inner : kernel.body) AddKernel(inner, group, "");
+      return;
     }
-  }
-
-  void AddKernel(const Step& step, int outer_group, const std::string& heading) {
-    const auto& kernel = std::get<Kernel>(step.work);
-    absl::flat_hash_map<int, int> node_boxes;
-    for (const Instruction& code : kernel.code) {
-      if (IsWork(code)) node_boxes[code.origin] = kNone;
-    }
-    const bool fused = node_boxes.size() > 1;
-    const int group = fused ? sketch_.AddGroup(Group::Kind::kKernel, outer_group, heading.empty() ? "kernel" : heading,
-                                               Describe(plan_, step))
-                            : outer_group;
-
-    for (const Instruction& code : kernel.code) {
-      if (!IsWork(code)) continue;
-      int& box = node_boxes[code.origin];
-      if (box == kNone) {
-        box = AddBox(code.origin, group);
-        if (!fused && !heading.empty()) sketch_.box(box).notes.push_back(heading);
+    const bool fused = std::ranges::count_if(kernel.links, IsOp) > 1;
+    const int group =
+        fused ? sketch_.AddGroup(Group::Kind::kKernel, outer_group, heading.empty() ? "kernel" : heading, kernel.title)
+              : outer_group;
+    absl::flat_hash_map<int, int> boxes;
+    for (const Link& link : kernel.links) {
+      if (IsOp(link)) {
+        boxes[link.op] = AddBox(link, group);
+        if (!fused) Label(sketch_.box(boxes[link.op]), kernel, heading);
+      } else if (link.kind == Link::Kind::kUses) {
+        Connect(boxes.at(link.other), boxes.at(link.op), "");
+      } else if (link.kind == Link::Kind::kReads) {
+        Read(link.other, boxes.at(link.op));
+      } else {
+        Write(link.other, boxes.at(link.op), outer_group);
       }
-      if (code.op == kernel::Op::kLoad) Read(code.buffer, box);
-      for (const kernel::Id arg : code.args) {
-        if (arg == kernel::kNone) continue;
-        const Instruction& input = kernel.code[arg];
-        if (IsWork(input)) {
-          Connect(node_boxes[input.origin], box, "");
-        } else if (input.op == kernel::Op::kLoad) {
-          Read(input.buffer, box);
-        }
-      }
-      if (!IsStore(code.op)) continue;
-      const Buffer& buffer = plan_.buffers[code.buffer];
-      const bool keeps_some =
-          code.op == kernel::Op::kStoreAdd || Footprint(kernel, code.map) < ElementCount(buffer.shape);
-      if (buffer.replaces != kNone && keeps_some) Read(buffer.replaces, box);
-      Write(code.buffer, box, outer_group);
     }
   }
 
-  int AddBox(int node, int group) {
-    const int index = node == kNone ? sketch_.Add({.family = Family::kMovement,
-                                                   .title = "copy",
-                                                   .tooltip = "a copy that the compiler added",
-                                                   .signature = "copy",
-                                                   .group = group})
-                                    : sketch_.AddOp(node, group);
+  // A box that is a whole kernel.
+  static void Label(Box& box, const Kernel& kernel, const std::string& heading) {
+    if (kernel.kind == Kernel::Kind::kLibraryCall) {
+      box.title = kernel.routine;
+      box.family = Family::kContraction;
+      box.notes.push_back(heading.empty() ? "library" : heading + " · library");
+    } else if (kernel.kind == Kernel::Kind::kCollective) {
+      box.title = kernel.title;
+      box.family = Family::kMovement;
+      box.notes = {heading};
+    } else if (!heading.empty()) {
+      box.notes.push_back(heading);
+    }
+  }
+
+  int AddBox(const Link& link, int group) {
+    const int index = link.op == kNone ? sketch_.Add({.family = Family::kMovement,
+                                                      .title = "copy",
+                                                      .tooltip = "a copy that the compiler added",
+                                                      .signature = "copy",
+                                                      .group = group})
+                                       : sketch_.AddOp(link.op, group);
     Box& box = sketch_.box(index);
-    if (node != kNone && recomputed_.at(node)) {
+    if (link.kind == Link::Kind::kRecomputes) {
       box.notes.emplace_back("recomputed");
       box.backward = box.after_backward = true;
     }
-    if (!box.scope.empty() && box.scope != ScopePath(scope_)) box.notes.insert(box.notes.begin(), box.scope);
+    if (!box.scope.empty() && graph_.ops[link.op].scope != scope_) box.notes.insert(box.notes.begin(), box.scope);
     box.step = step_;
     return step_boxes_.emplace_back(index);
   }
@@ -190,15 +139,16 @@ class PlanPainter {
   }
 
   void Read(int id, int box) {
-    const Buffer& buffer = plan_.buffers[id];
+    const Buffer& buffer = buffers_[id];
     // No step has written it, so the caller provides it. If it is not the graph's either, its contents do not matter.
-    if (holders_[id] == kNone && buffer.value != kNone) holders_[id] = sketch_.Source(buffer.value, box);
+    const bool is_provided = buffer.value != kNone && graph_.values[buffer.value].producer == kNone;
+    if (holders_[id] == kNone && is_provided) holders_[id] = sketch_.Source(buffer.value, box);
     if (holders_[id] == kNone) return;
     Connect(holders_[id], box, sketch_.box(holders_[id]).kind == Box::Kind::kBuffer ? "" : TypeOf(buffer));
   }
 
   void Write(int id, int box, int group) {
-    const Buffer& buffer = plan_.buffers[id];
+    const Buffer& buffer = buffers_[id];
     const bool is_new = holders_[id] == kNone;
     if (is_new) holders_[id] = sketch_.full_detail() ? AddBuffer(id, box, group) : box;
     if (sketch_.full_detail()) Connect(box, holders_[id], "");
@@ -211,28 +161,29 @@ class PlanPainter {
 
   int AddBuffer(int id, int writer, int group) {
     constexpr std::array kPlaces = {"arena + ", "argument ", "number ", "tile scratch + "};
-    const Buffer& buffer = plan_.buffers[id];
+    const Buffer& buffer = buffers_[id];
     Box box = {.kind = Box::Kind::kBuffer,
                .id = absl::StrCat("b", id),
                .scope = sketch_.box(writer).scope,
                .title = absl::StrCat("b", id, " ", TypeOf(buffer)),
-               .notes = {Bytes(buffer.bytes())},
+               .notes = {record::FormatBytes(buffer.bytes())},
                .signature = TypeOf(buffer),
                .group = buffer.place == Buffer::Place::kTile ? group : scope_group_,
                .backward = sketch_.box(writer).backward};
     // Until memory is planned, an arena buffer has no place.
-    if (buffer.place != Buffer::Place::kArena || buffer.first_step != kNone) {
+    if (buffer.place != Buffer::Place::kArena || buffer.first_kernel != kNone) {
       absl::StrAppend(&box.notes[0], " at ", kPlaces[static_cast<int>(buffer.place)], buffer.position);
     }
-    if (buffer.first_step != kNone)
-      box.notes.push_back(absl::StrCat("steps ", buffer.first_step, "–", buffer.last_step));
+    if (buffer.first_kernel != kNone)
+      box.notes.push_back(absl::StrCat("steps ", buffer.first_kernel, "–", buffer.last_kernel));
     if (buffer.replaces != kNone) box.notes.push_back(absl::StrCat("in place of b", buffer.replaces));
     box.tooltip =
         buffer.value == kNone ? box.id + ", a temporary" : absl::StrCat(box.id, ", which holds v", buffer.value);
     return sketch_.Add(std::move(box));
   }
 
-  const runtime::Plan& plan_;
+  const record::Graph& graph_;
+  const std::vector<Buffer>& buffers_;
   const DotOptions& options_;
   Sketch sketch_;
   std::vector<int> holders_;  // For each buffer, the box that its readers' arrows leave.
@@ -240,17 +191,16 @@ class PlanPainter {
 
   // The step at hand.
   int step_ = 0;
-  std::map<int, bool> recomputed_;  // By node.
-  const ScopeName* scope_ = nullptr;
-  bool backward_ = false;
+  int scope_ = kNone;
   int scope_group_ = kNone;
   std::vector<int> step_boxes_;
 };
 
 }  // namespace
 
-Diagram PlanDiagram(const symbolic::Graph& graph, const runtime::Plan& plan, const DotOptions& options) {
-  return PlanPainter(graph, plan, options).Paint();
+Diagram PlanDiagram(const record::Graph& graph, const std::vector<Kernel>& kernels, const std::vector<Buffer>& buffers,
+                    const DotOptions& options) {
+  return PlanPainter(graph, buffers, options).Paint(kernels);
 }
 
 }  // namespace nnc::dot

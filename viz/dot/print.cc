@@ -6,7 +6,6 @@
 #include <map>
 #include <ranges>
 #include <set>
-#include <span>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -29,7 +28,7 @@ struct Paint {
 struct Palette {
   std::string_view canvas, text, secondary, faint, accent;
   Paint plain, scope, kernel, tile_loop;
-  std::array<Paint, 6> families;
+  std::array<Paint, record::kFamilyCount> families;
 };
 
 constexpr Palette kLight = {
@@ -75,8 +74,6 @@ constexpr auto kHeat = std::to_array<Paint>({{"#FDE725", "#B5A400", "#000000"},
                                              {"#440154", "#8A4C99", "#FFFFFF"}});
 constexpr double kHeatRatio = 4;
 constexpr Paint kNotFinite = {"#FF6B6B", "#B03030", "#000000"};
-
-constexpr std::array kFamilyNames = {"contraction", "norm, loss", "reduction", "element-wise", "copy, index", "update"};
 
 struct Look {
   std::string_view name;
@@ -170,7 +167,7 @@ class Printer {
     };
     if (options_.color_by == ColorBy::kOp) {
       const int family = static_cast<int>(box.family);
-      return box.kind == Box::Kind::kOp ? enter(family, kFamilyNames[family], palette_.families[family])
+      return box.kind == Box::Kind::kOp ? enter(family, std::string(Name(box.family)), palette_.families[family])
                                         : palette_.plain;
     }
     const double measure = MeasureOf(box);
@@ -301,13 +298,8 @@ class Printer {
 std::string Print(const Diagram& diagram, const DotOptions& options) { return Printer(diagram, options).Print(); }
 
 std::string FormatMeasure(double measure, ColorBy unit) {
-  const auto scaled = [](double value, double ratio, std::span<const char* const> units) {
-    for (; value >= 999.5 && units.size() > 1; units = units.subspan(1)) value /= ratio;
-    return absl::StrFormat("%.3g %s", value, units[0]);
-  };
-  if (unit == ColorBy::kMemory) return scaled(measure, 1024, std::array{"B", "KiB", "MiB", "GiB", "TiB"});
-  if (unit == ColorBy::kTime) return scaled(measure * 1e9, 1000, std::array{"ns", "µs", "ms", "s"});
-  return absl::StrFormat("%.3g", measure);
+  if (unit == ColorBy::kMemory) return record::FormatBytes(measure);
+  return unit == ColorBy::kTime ? record::FormatSeconds(measure) : record::FormatNumber(measure);
 }
 
 }  // namespace nnc::dot

@@ -1,102 +1,53 @@
 #include "viz/dot/sketch.h"
 
 #include <algorithm>
-#include <array>
+#include <span>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
 
 namespace nnc::dot {
 namespace {
 
-using symbolic::Value;
+using record::Value;
 
-constexpr size_t kBriefAttributes = 2;
 constexpr size_t kAttributesPerLine = 3;
-
-// By the words of its name, so that a user's own ops and the gradient ops find their family too.
-Family FamilyOf(std::string_view op) {
-  static const auto& families = *new absl::flat_hash_map<std::string_view, Family>([] {
-    absl::flat_hash_map<std::string_view, Family> by_word;
-    const auto add = [&](Family family, std::string_view words) {
-      for (const std::string_view word : absl::StrSplit(words, ' ')) by_word[word] = family;
-    };
-    add(Family::kContraction, "attention conv conv2d linear matmul");
-    add(Family::kNormalization, "entropy loss nll norm softmax");
-    add(Family::kReduction, "all any argmax argmin cumsum logsumexp mean pool pool2d prod reduce std sum topk var");
-    add(Family::kMovement, "copy embedding flip full gather index cat pad scatter transfer write");
-    add(Family::kUpdate, "adam adamw sgd");
-    return by_word;
-  }());
-  for (const std::string_view word : absl::StrSplit(op, '_')) {
-    if (const auto found = families.find(word); found != families.end()) return found->second;
-  }
-  return Family::kElementwise;
-}
-
-// Whether it tells nothing that the arrows' types do not, or is a switch that is off.
-bool IsMinor(std::string_view name, std::string_view value) {
-  constexpr std::array kImplied = {"dtype", "input", "order", "output", "shape"};
-  return std::ranges::find(kImplied, name) != kImplied.end() || (value == "0" && name != "axis" && name != "axes");
-}
-
-// As in {"stride=2×2", "groups=1"}, with heights and widths joined.
-std::vector<std::string> AttributesToShow(std::string_view description, bool full) {
-  std::vector<std::pair<std::string, std::string>> attributes;
-  for (const std::string_view part : absl::StrSplit(description, ' ', absl::SkipEmpty())) {
-    std::pair<std::string, std::string> attribute = absl::StrSplit(part, '=');
-    const std::string stem = attribute.first.substr(0, attribute.first.rfind('_'));
-    const auto height = std::ranges::find(attributes, stem + "_h", &decltype(attribute)::first);
-    if (attribute.first == stem + "_w" && height != attributes.end()) {
-      *height = {stem, height->second + "×" + attribute.second};
-    } else {
-      attributes.push_back(std::move(attribute));
-    }
-  }
-  std::vector<std::string> shown;
-  for (const auto& [name, value] : attributes) {
-    if (full || (!IsMinor(name, value) && shown.size() < kBriefAttributes))
-      shown.push_back(absl::StrCat(name, "=", value));
-  }
-  return shown;
-}
 
 // A layer's tensors are named after its scope, with dots for the slashes.
 bool IsNamedAfter(const Value& value, std::string_view scope) {
-  return value.name && !scope.empty() && value.name->starts_with(absl::StrReplaceAll(scope, {{"/", "."}}) + ".");
+  return !scope.empty() && value.name.starts_with(absl::StrReplaceAll(scope, {{"/", "."}}) + ".");
 }
 
 }  // namespace
 
-Sketch::Sketch(const symbolic::Graph& graph, const DotOptions& options)
+Sketch::Sketch(const record::Graph& graph, const DotOptions& options)
     : graph_(graph),
       options_(options),
       source_boxes_(graph.values.size(), kNone),
       is_output_(graph.values.size()),
       is_state_(graph.values.size()),
       updated_inputs_(graph.values.size()) {
-  for (const symbolic::Node& node : graph.nodes) {
-    const auto is_after = [&](const symbolic::Operand& operand) {
+  for (const record::Op& op : graph.ops) {
+    const auto is_after = [&](const record::Operand& operand) {
       const int producer = graph.values[operand.value].producer;
       return producer != kNone && after_backward_[producer];
     };
-    after_backward_.push_back(node.provenance.backward || std::ranges::any_of(graph.OperandsOf(node), is_after));
+    after_backward_.push_back(op.backward || std::ranges::any_of(op.operands, is_after));
   }
   for (const int output : graph.outputs) is_output_[output] = true;
-  for (const symbolic::Update& update : graph.updates) {
+  for (const record::Update& update : graph.updates) {
     is_state_[update.input] = true;
     updated_inputs_[update.value].push_back(update.input);
   }
 }
 
-int Sketch::GroupOf(const ScopeName* scope, bool backward) {
-  if (scope == nullptr && !backward) return kNone;
+int Sketch::GroupOf(int scope, bool backward) {
+  if (scope == kNone && !backward) return kNone;
   if (const auto found = scope_groups_.find({scope, backward}); found != scope_groups_.end()) return found->second;
-  const int group =
-      scope == nullptr ? AddGroup(Group::Kind::kBackward, kNone, "backward", "backward")
-                       : AddGroup(Group::Kind::kScope, GroupOf(scope->parent, backward), scope->name, ScopePath(scope));
+  const int group = scope == kNone ? AddGroup(Group::Kind::kBackward, kNone, "backward", "backward")
+                                   : AddGroup(Group::Kind::kScope, GroupOf(graph_.scopes[scope].parent, backward),
+                                              graph_.scopes[scope].name, ScopePath(graph_, scope));
   return scope_groups_[{scope, backward}] = group;
 }
 
@@ -112,26 +63,25 @@ int Sketch::Add(Box box) {
 }
 
 int Sketch::AddOp(int node_id, int group) {
-  const symbolic::Node& node = graph_.nodes[node_id];
-  const std::string attributes = DescribeAttributes(node);
-  const std::string where = ToString(node.provenance.where);
-  Box box = {.family = FamilyOf(node.op->name),
+  const record::Op& node = graph_.ops[node_id];
+  const std::string attributes = DescribeAttributes(graph_, node);
+  const std::string where = SourceLineOf(graph_, node);
+  Box box = {.family = record::FamilyOf(graph_.NameOf(node)),
              .id = absl::StrCat("n", node_id),
-             .scope = ScopePath(node.provenance.scope),
-             .title = std::string(node.op->name),
-             .signature = absl::StrCat(node.op->name, " ", attributes),
+             .scope = ScopePath(graph_, node.scope),
+             .title = graph_.NameOf(node),
+             .signature = SignatureOf(graph_, node),
              .group = group,
-             .backward = node.provenance.backward,
+             .backward = node.backward,
              .after_backward = after_backward_[node_id]};
   box.tooltip = absl::StrCat(box.id, " ", box.scope, box.scope.empty() ? "" : "/", box.title,
                              attributes.empty() ? "" : " ", attributes, where.empty() ? "" : "\n", where);
 
   for (int result = node.first_result; result < node.first_result + node.result_count; ++result) {
     const bool is_named_elsewhere = is_output_[result] || !updated_inputs_[result].empty();
-    if (graph_.values[result].name && !is_named_elsewhere) box.notes.push_back(*graph_.values[result].name);
-    absl::StrAppend(&box.signature, " ", TypeOf(graph_.values[result]));
+    if (!graph_.values[result].name.empty() && !is_named_elsewhere) box.notes.push_back(graph_.values[result].name);
   }
-  const std::vector<std::string> shown = AttributesToShow(attributes, full_detail());
+  const std::vector<std::string> shown = AttributesToShow(graph_, node, full_detail());
   for (size_t i = 0; i < shown.size(); i += kAttributesPerLine) {
     box.notes.push_back(
         absl::StrJoin(std::span(shown).subspan(i, std::min(kAttributesPerLine, shown.size() - i)), " "));
@@ -143,10 +93,10 @@ int Sketch::AddOp(int node_id, int group) {
 int Sketch::Source(int id, int reader) {
   if (source_boxes_[id] != kNone) return source_boxes_[id];
   const Value& value = graph_.values[id];
-  Box source = {.id = absl::StrCat("v", id), .signature = TypeOf(value)};
+  Box source = {.id = absl::StrCat("v", id), .signature = SignatureOf(value)};
   if (value.is_number()) {
     source.kind = Box::Kind::kConstant;
-    source.title = source.signature = ToString(value.number);
+    source.title = ToString(value.number);
     if (value.kind == Value::Kind::kVaryingNumber) source.notes.emplace_back("varying");
   } else {
     source.kind = value.kind == Value::Kind::kParameter ? Box::Kind::kParameter : Box::Kind::kInput;
@@ -163,7 +113,7 @@ int Sketch::Source(int id, int reader) {
     if (found != options_.gradient_sizes.end()) source.measure = found->second;
   }
   source_boxes_[id] = Add(std::move(source));
-  if (value.is_input()) CountBytes(source_boxes_[id], BytesOf(value));
+  if (value.is_input()) CountBytes(source_boxes_[id], value.bytes());
   return source_boxes_[id];
 }
 
@@ -189,7 +139,7 @@ void Sketch::CountBytes(int index, int64_t bytes) {
 }
 
 std::string Sketch::NameOf(int value, std::string_view unnamed) const {
-  return graph_.values[value].name ? *graph_.values[value].name : std::string(unnamed);
+  return graph_.values[value].name.empty() ? std::string(unnamed) : graph_.values[value].name;
 }
 
 }  // namespace nnc::dot

@@ -14,10 +14,10 @@ namespace nnc::dot {
 
 class Sketch {
  public:
-  Sketch(const symbolic::Graph& graph, const DotOptions& options);
+  Sketch(const record::Graph& graph, const DotOptions& options);
 
   // Gradients get a tree of scopes of their own. Sharing the forward ones would stretch each over the whole picture.
-  int GroupOf(const ScopeName* scope, bool backward);
+  int GroupOf(int scope, bool backward);
   int AddGroup(Group::Kind kind, int parent, std::string label, std::string tooltip);
 
   // These return the box's index.
@@ -39,10 +39,10 @@ class Sketch {
  private:
   std::string NameOf(int value, std::string_view unnamed) const;
 
-  const symbolic::Graph& graph_;
+  const record::Graph& graph_;
   const DotOptions& options_;
   Diagram diagram_;
-  absl::flat_hash_map<std::pair<const ScopeName*, bool>, int> scope_groups_;
+  absl::flat_hash_map<std::pair<int, bool>, int> scope_groups_;
   std::vector<bool> after_backward_;  // By node.
   // By value.
   std::vector<int> source_boxes_;
@@ -50,9 +50,6 @@ class Sketch {
   std::vector<bool> is_state_;
   std::vector<std::vector<int>> updated_inputs_;
 };
-
-inline std::string TypeOf(const symbolic::Value& value) { return ToString(value.dtype, value.layout.shape); }
-inline int64_t BytesOf(const symbolic::Value& value) { return value.layout.count() * SizeOf(value.dtype); }
 
 }  // namespace nnc::dot
 
