@@ -80,7 +80,7 @@ struct Diff {
   std::optional<Divergence> divergence;
 };
 
-// Compares the programs that ran last. Throws Error if a run has none.
+// Compares the runs' main programs. Throws Error if a run has none.
 Diff Compare(const Run& before, const Run& after);
 
 }  // namespace nnc::analysis

@@ -29,9 +29,9 @@ struct Fate {
   static constexpr int kKinds = 7;
 
   Kind kind = Kind::kEager;
-  int kernel = kNone;  // The first that computes it.
+  int kernel = kNone;  // The first that computes it with other ops, or else the first at all.
   int other = kNone;
-  bool recomputed = false;  // More than one kernel computes it, in place of loading it.
+  bool recomputed = false;  // A gradient's kernel computes it again, in place of loading it.
   // Why it is not in one kernel with `apart_from`, which reads it. Empty without an Explanation.
   std::string refusal;
   int apart_from = kNone;

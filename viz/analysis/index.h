@@ -92,7 +92,7 @@ class Index {
 
   // An op itself, a value's producer, or a kernel's last op; otherwise kNone.
   int OpOf(Item item) const;
-  // A value itself, or else the first result of OpOf; of a group, its last forward op's.
+  // A value itself, or else the first result of OpOf; of a group, the last that it passes on.
   int ValueOf(Item item) const;
   // The group that an item stands directly in. A parameter stands in the layer that uses it, and a kernel in the
   // innermost group that has all its ops. kNone for the root.
@@ -101,6 +101,16 @@ class Index {
   std::vector<int> OpsOf(Item item) const;
   // Whether `inner` is `outer` or lies inside it.
   bool Holds(int outer, int inner) const { return outer <= inner && inner < groups()[outer].end; }
+  // From a number for each op, the total of each group with all that is inside it.
+  template <typename T>
+  std::vector<T> SumByGroup(const std::vector<T>& of_ops) const {
+    std::vector<T> sums(groups().size());
+    for (int id = static_cast<int>(sums.size()) - 1; id >= 0; --id) {
+      for (const int op : groups()[id].ops) sums[id] += of_ops[op];
+      if (id > 0) sums[groups()[id].parent] += sums[id];
+    }
+    return sums;
+  }
 
   // These lists ascend, and have nothing twice.
   std::span<const int> consumers(int value) const;

@@ -32,7 +32,7 @@ std::string_view Name(Flag::Kind kind);
 // When it is raised, with the thresholds.
 std::string Rule(Flag::Kind kind);
 
-// The parameters that stand directly in one scope, or one activation, or both if the scope has just one activation.
+// The parameters that stand directly in one scope, or one activation, or both if that is all that the scope has.
 struct Layer {
   std::string path;
   Item item;  // In Learning::index.

@@ -6,7 +6,8 @@
 //
 // Each `...At(step)` gives the latest at or before that step, which says what step it is from, or null if there is
 // none. A recording is read as it is needed, and recent answers are kept, so a panel may ask in every frame. A live
-// run's older records are thinned out to bound its memory. One thread at a time may use a Run.
+// run's older records are thinned out to bound its memory. If a run's step numbers go back, the steps that it then
+// repeats replace the earlier ones. One thread at a time may use a Run.
 
 #ifndef VIZ_ANALYSIS_RUN_H_
 #define VIZ_ANALYSIS_RUN_H_
@@ -68,6 +69,8 @@ class Run {
   bool connected() const;
   // For the user: why a live run broke off, or that a file is cut short or damaged. Usually empty.
   const std::string& warning() const;
+  // A record was corrupt. In a large file that shows only once it has been needed.
+  bool damaged() const;
   const record::RunInfo& info() const;
   const record::Status& status() const;
   // Does nothing unless connected, and never waits.
@@ -87,14 +90,19 @@ class Run {
   std::shared_ptr<const Index> IndexOf(int program) const;
   // The program that ran at that step, or the first if none had run yet. Null only if there is no program.
   std::shared_ptr<const Index> IndexAt(int64_t step = kLatest) const;
+  // The program that most of the last thousand steps ran: not that of an epoch's short last batch.
+  std::shared_ptr<const Index> MainIndex() const;
   std::shared_ptr<const record::Explanation> ExplanationOf(int program) const;
   // Null until a WantSource has been answered.
   std::shared_ptr<const record::GeneratedSource> SourceOf(int program, int kernel) const;
 
   std::optional<record::Progress> ProgressAt(int64_t step = kLatest) const;
-  // With at most about this many points, which keep each stretch's lowest and highest value.
-  Series Loss(int max_points = 2000) const;
-  Series StepSeconds(int max_points = 2000) const;
+  std::optional<record::Progress> ProgressAfter(int64_t step) const;
+  std::optional<record::Progress> FirstNotFiniteLoss() const;
+  // With at most about this many points, which keep each stretch's lowest and highest value. Of a recording with more
+  // than 131,072 steps, these three see that many, evenly spread.
+  Series Loss(int max_points = 2000, int64_t first = 0, int64_t last = kLatest) const;
+  Series StepSeconds(int max_points = 2000, int64_t first = 0, int64_t last = kLatest) const;
 
   std::shared_ptr<const record::Timeline> TimelineAt(int64_t step = kLatest) const;
   std::shared_ptr<const record::Health> HealthAt(int64_t step = kLatest) const;

@@ -72,6 +72,8 @@ struct TimeProfile {
 
 // From the latest timeline at or before `step`, and those before it of the same program, up to `steps` in all.
 std::optional<TimeProfile> ProfileTime(const Run& run, int64_t step = kLatest, int steps = 9);
+// Likewise from the latest of one program.
+std::optional<TimeProfile> ProfileProgram(const Run& run, int program, int steps = 9);
 
 }  // namespace nnc::analysis
 
