@@ -105,6 +105,7 @@ nnc_library(
         ":image",
         ":schema",
         "//models/io:crc32c",
+        "//models/io:embed",
         "@libraries//:fast_float",
         "@libraries//:zlib",
     ],

@@ -7,25 +7,15 @@
 
 #include "absl/strings/str_cat.h"
 #include "models/data/idx.h"
+#include "models/io/embed.h"
 #include "models/io/file.h"
 #include "nnc/core/provenance.h"
 
 // Declares nnc_SYMBOL, the bytes of a file of the sample, and nnc_SYMBOL_size.
-// clang-format off
-#define NNC_EMBED(symbol, file)                                              \
-  asm(".pushsection .rodata.nnc_" #symbol ", \"a\"\n"                        \
-      "nnc_" #symbol ": .incbin \"models/data/fashion_mnist/" file "\"\n"    \
-      "1: .balign 8\n"                                                       \
-      "nnc_" #symbol "_size: .quad 1b - nnc_" #symbol "\n"                   \
-      ".popsection");                                                        \
-  extern "C" [[gnu::visibility("hidden")]] const std::byte nnc_##symbol;     \
-  extern "C" [[gnu::visibility("hidden")]] const size_t nnc_##symbol##_size
-// clang-format on
-
-NNC_EMBED(train_images, "train-images-idx3-ubyte.gz");
-NNC_EMBED(train_labels, "train-labels-idx1-ubyte.gz");
-NNC_EMBED(test_images, "t10k-images-idx3-ubyte.gz");
-NNC_EMBED(test_labels, "t10k-labels-idx1-ubyte.gz");
+NNC_EMBED(train_images, "models/data/fashion_mnist/train-images-idx3-ubyte.gz");
+NNC_EMBED(train_labels, "models/data/fashion_mnist/train-labels-idx1-ubyte.gz");
+NNC_EMBED(test_images, "models/data/fashion_mnist/t10k-images-idx3-ubyte.gz");
+NNC_EMBED(test_labels, "models/data/fashion_mnist/t10k-labels-idx1-ubyte.gz");
 
 namespace nnc {
 namespace {

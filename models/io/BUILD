@@ -83,3 +83,12 @@ nnc_library(
     visibility = ["//models:__subpackages__"],
     deps = ["@libraries//:crc32c"],
 )
+
+nnc_library(
+    name = "embed",
+    hdrs = ["embed.h"],
+    visibility = [
+        "//models:__subpackages__",
+        "//viz:__subpackages__",
+    ],
+)
