@@ -60,20 +60,28 @@ class Commands {
 
   const std::vector<Command>& all() const { return commands_; }
   const Command& Get(std::string_view id) const;
-  bool IsEnabled(std::string_view id) const;
+  bool IsEnabled(std::string_view id) const { return IsEnabled(Get(id)); }
+  bool IsEnabled(const Command& command) const;
   // Runs it before the next frame, if it is enabled.
   void Post(std::string_view id);
   // A button that posts it, with its title and key as a tooltip.
   void Button(std::string_view id, std::string_view text, ButtonStyle style = {});
 
-  // For the window. While the user types in a field, only keys with Ctrl count.
+  // For the window.
+
+  // Until there is a program, the commands of all panels are off.
+  void set_has_program(bool has_program) { has_program_ = has_program; }
+  // While the user types in a field, only keys with Ctrl count.
   void PostPressed(PanelId focus, bool typing);
   std::vector<std::string> TakePosted();
   bool has_posted() const { return !posted_.empty(); }
 
  private:
+  const Command* CommandFor(const Command::Key& key, PanelId focus) const;
+
   std::vector<Command> commands_;
   std::vector<std::string> posted_;
+  bool has_program_ = false;
 };
 
 }  // namespace nnc::viewer

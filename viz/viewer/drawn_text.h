@@ -30,6 +30,9 @@ std::vector<DrawnText> ReadDrawnText();
 // pass the edge of what scrolls that way, or of an area that MarkPannable names; and what is opaque may cover text.
 std::vector<std::string> FindFlaws();
 
+// At 150%, every other point lies between two pixels, where a line of text would blur. This moves each onto a pixel.
+void SnapGlyphsToPixels();
+
 }  // namespace nnc::viewer
 
 #endif  // VIZ_VIEWER_DRAWN_TEXT_H_

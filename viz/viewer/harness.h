@@ -43,7 +43,7 @@ class Harness {
   void Open(std::unique_ptr<analysis::Run> run);
 
   // A sixtieth of a second on the viewer's clock. ImGui's complaints, and a panel's Errors, fail the test.
-  void Frame();
+  void Frame(bool take_news = true);
   // Frames until the viewer would sleep. All of the actions below end with this.
   void Settle();
   // Frames until it holds, for what a live run or a thread has to bring about. False after 20 s.
@@ -75,7 +75,6 @@ class Harness {
  private:
   std::unique_ptr<Shell> shell_;
   std::string clipboard_;
-  int64_t frames_ = 0;
 };
 
 }  // namespace nnc::viewer

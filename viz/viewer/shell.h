@@ -33,8 +33,9 @@ class Shell {
   // As they are now.
   Preferences preferences() const;
 
-  // From ImGui::NewFrame to ImGui::Render. Returns whether the picture differs from the last.
-  bool Frame();
+  // From ImGui::NewFrame to ImGui::Render. Returns whether the picture differs from the last. Unless it
+  // takes the news, it shows a live run as it was.
+  bool Frame(bool take_news);
   // Whether the next frame may differ although no input and no record arrives.
   bool is_restless() const;
   // Otherwise, how long it is until something changes by itself; infinite if nothing will.

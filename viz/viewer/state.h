@@ -150,9 +150,9 @@ class State {
 
   // For the window alone.
 
-  // Before a frame: takes in the run's news, and makes the changes that had to wait. Returns whether there were any.
-  bool Refresh();
-  // After a frame: tells a live run what is wanted now, if that has changed. Returns whether the hover has.
+  // Before a frame: makes the changes that had to wait, and takes in the runs' news if it is time to.
+  void Refresh(bool take_news = true);
+  // After a frame: tells a live run what is wanted now, if that has changed. Returns whether a change waits.
   bool FinishFrame();
   const record::Watch& sent_watch() const { return sent_watch_; }
   std::optional<PanelId> TakeShown();
