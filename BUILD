@@ -26,5 +26,8 @@ nnc_library(
         "//nnc/dynamic",
         "//nnc/ops",
         "//viz/dot",
+        "//viz/guard",
+        "//viz/probe",
+        "//viz/probe:environment",
     ],
 )

@@ -47,6 +47,8 @@
 #include "nnc/dynamic/tensor.h"
 #include "nnc/ops/ops.h"
 #include "viz/dot/dot.h"
+#include "viz/guard/guard.h"
+#include "viz/probe/probe.h"
 // IWYU pragma: end_exports
 
 #endif  // NNC_NNC_H_

@@ -38,7 +38,6 @@ nnc_library(
     name = "guard",
     srcs = [
         "check.cc",
-        "check.h",
         "diagnose.cc",
         "diagnose.h",
         "failure_file.cc",
@@ -48,6 +47,7 @@ nnc_library(
         "replayable_ops.h",
     ],
     hdrs = [
+        "check.h",
         "failure.h",
         "guard.h",
     ],

@@ -1,4 +1,4 @@
-// The ops through which the guard holds back a step's commits. Private to this package.
+// The ops through which the guard holds back a step's commits.
 
 #ifndef VIZ_GUARD_CHECK_H_
 #define VIZ_GUARD_CHECK_H_

@@ -1,7 +1,7 @@
 // One line lets nnc-view attach to a program at any time, and stops a step that gives a NaN.
 //
 //   nnc::Probe probe;                             // Or run the program with NNC_PROBE=1.
-//   nnc::Probe probe({.record = "run.nncrec"});   // Also keeps a recording.
+//   nnc::Probe probe({.record = "run.nncr"});   // Also keeps a recording.
 //
 // Watching changes no result. No viewer can stall a step except by pausing, and after its construction no error of the
 // probe's own stops the program. A process has at most one at a time, made before the steps that it is to see.
@@ -62,6 +62,8 @@ class Probe {
 
   // What to give nnc-view. Empty if it is not attachable.
   const std::filesystem::path& socket() const;
+  // So that a viewer sees a run from its first step. Returns whether one is attached.
+  bool WaitForViewer(std::chrono::milliseconds timeout) const;
 
  private:
   class Impl;
