@@ -1,6 +1,8 @@
 #include "models/deploy/exported_model.h"
 
 #include <algorithm>
+#include <map>
+#include <ranges>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -192,6 +194,22 @@ Schema ExportedModel::InputSchema(Location where) const {
   const std::vector<ValueType>& inputs = graphs_->general.inputs;
   if (inputs.size() != 1) Fail(absl::StrCat("the model takes ", inputs.size(), " inputs, and a file gives only one"));
   return Schema({.shape = inputs[0].At(1).Select(0, 0).shape, .dtype = inputs[0].dtype});
+}
+
+Recording ExportedModel::RecordGraph(int64_t batch) const {
+  const deploy::BoundGraph bound(graphs_->general, AllTensors());
+  const Device device = bound.tensors.empty() ? DefaultDevice() : bound.tensors[0].device();
+  Recording recording = Record(deploy::TypesAt(bound.graph.inputs, batch), device,
+                               [&](const std::vector<Tensor>& inputs) { return bound.Replay(inputs, batch); });
+  std::map<const void*, std::string> names;
+  for (size_t i = 0; i < bound.tensors.size(); ++i) {
+    names.emplace(deploy::VariableAddress(bound.tensors[i]), bound.graph.tensors[i].name);
+  }
+  auto captured = recording.captured.begin();
+  for (symbolic::Value& value : recording.graph.values | std::views::drop(bound.graph.inputs.size())) {
+    if (value.is_input()) value.name = std::make_shared<std::string>(names[deploy::VariableAddress(*captured++)]);
+  }
+  return recording;
 }
 
 void Export(const Module& model, const std::vector<Tensor>& examples, const std::string& path, Location where) {

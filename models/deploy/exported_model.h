@@ -20,6 +20,8 @@
 
 namespace nnc {
 
+struct Recording;
+
 namespace deploy {
 struct Graphs;
 }  // namespace deploy
@@ -57,6 +59,8 @@ class ExportedModel {
   std::vector<std::string> DescribeOutputs() const;
   // The model's schema or, for a model of one input that has none, a simple one that describes that input.
   Schema InputSchema(Location where = Location::current()) const;
+  // The network's graph for a batch of at least two, to look at. Its inputs have the names of the file's tensors.
+  Recording RecordGraph(int64_t batch) const;
 
  private:
   friend class Predictor;

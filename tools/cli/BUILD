@@ -10,6 +10,31 @@ nnc_library(
 )
 
 nnc_library(
+    name = "printing",
+    hdrs = ["printing.h"],
+    visibility = ["//viz/cli:__pkg__"],
+    deps = [
+        "//models/io:json",
+        "//nnc/core",
+        "@libraries//:absl",
+    ],
+)
+
+nnc_library(
+    name = "program",
+    srcs = ["program.cc"],
+    hdrs = ["program.h"],
+    copts = ["-O1"],
+    implementation_deps = [
+        ":printing",
+        "//nnc/compiler",
+        "//viz/dot:program_dot",
+    ],
+    visibility = ["//viz/cli:__pkg__"],
+    deps = [":cli11"],
+)
+
+nnc_library(
     name = "cli",
     srcs = [
         "bench.cc",
@@ -20,7 +45,6 @@ nnc_library(
         "main.cc",
         "merge.cc",
         "predict.cc",
-        "printing.h",
         "run_display.cc",
         "run_display.h",
         "run_settings.cc",
@@ -31,7 +55,8 @@ nnc_library(
     linkstatic = True,
     visibility = ["//tools:__pkg__"],
     deps = [
-        ":cli11",
+        ":printing",
+        ":program",
         "//models/config",
         "//models/data",
         "//models/deploy",

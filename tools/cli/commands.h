@@ -6,10 +6,8 @@
 #ifndef TOOLS_CLI_COMMANDS_H_
 #define TOOLS_CLI_COMMANDS_H_
 
-#include <cstdint>
-
-#include "CLI/CLI.hpp"
 #include "nnc/core/device.h"
+#include "tools/cli/program.h"
 
 namespace nnc::cli {
 
@@ -20,9 +18,6 @@ void AddInfoCommand(CLI::App& app);
 void AddMergeCommand(CLI::App& app);
 void AddPredictCommand(CLI::App& app);
 void AddTrainCommand(CLI::App& app);
-
-// For an option's transform(). By itself, CLI11 would read 010 as 8.
-CLI::Validator WholeNumber(int64_t low, int64_t high);
 
 // --device, which sets `device`.
 void AddDeviceOption(CLI::App& command, Device& device);

@@ -9,7 +9,6 @@
 
 #include "models/layers/summary.h"
 #include "models/zoo/zoo.h"
-#include "nnc/compiler/compiler.h"
 #include "nnc/dynamic/basic_ops.h"
 #include "nnc/ops/loss.h"
 #include "nnc/ops/random.h"
@@ -108,25 +107,11 @@ std::string Draw(const DotFlags& flags) {
   return ToDot(step, options);
 }
 
-// The names stand in the order of the enumerators, and the first is the default.
-template <typename Enum>
-void AddChoice(CLI::App& command, const std::string& flag, Enum& choice, const std::vector<std::string>& names,
-               const std::string& help) {
-  const auto set = [&choice, names](const std::string& name) {
-    choice = static_cast<Enum>(std::ranges::find(names, name) - names.begin());
-  };
-  command.add_option_function<std::string>(flag, set, help)->check(CLI::IsMember(names))->default_str(names.front());
-}
-
 }  // namespace
 
 void AddDotCommand(CLI::App& app) {
   CLI::App* command = app.add_subcommand("dot", "Print a model's graph for Graphviz");
   const auto flags = std::make_shared<DotFlags>();
-  DotOptions& options = flags->options;
-  std::vector<std::string> stages = {"written"};
-  for (const std::string_view pass : compiler::PassNames()) stages.emplace_back(pass);
-  stages.emplace_back("compiled");
 
   command->add_option("MODEL", flags->model, "A model of the zoo, such as cnn, or a configuration file")->required();
   command->add_option("--arg", flags->args, "Sets one of the configuration's arguments")
@@ -138,23 +123,7 @@ void AddDotCommand(CLI::App& app) {
       ->delimiter(',')
       ->allow_extra_args(false)
       ->transform(WholeNumber(1, kLargest));
-  command->add_option("--stage", options.stage, "As written, after one of the compiler's passes, or as it runs")
-      ->check(CLI::IsMember(stages))
-      ->capture_default_str();
-  command->add_option("--depth", options.depth, "Draw scopes this many levels down as one box each")
-      ->transform(WholeNumber(0, kLargest));
-  CLI::Option* focus = command->add_option("--focus", options.focus, "Draw only this scope, tensor, op or id");
-  command->add_option("--radius", options.radius, "How many edges to follow from the focus")
-      ->transform(WholeNumber(0, kLargest))
-      ->capture_default_str()
-      ->needs(focus);
-  command->add_flag("!--no-fold-repeats", options.fold_repeats, "Draw each of a run of like scopes");
-  command->add_flag("!--no-backward", options.backward, "Leave out the gradients and the update");
-  AddChoice(*command, "--detail", options.detail, {"brief", "full"}, "Full adds source lines, strides and buffers");
-  AddChoice(*command, "--color-by", options.color_by, {"op", "memory", "time", "gradient"},
-            "Time and gradient are measured on random data");
-  AddChoice(*command, "--direction", options.direction, {"down", "right"}, "Which way the data flows");
-  AddChoice(*command, "--theme", options.theme, {"light", "dark"}, "The colours");
+  AddDotOptions(*command, flags->options);
   AddDeviceOption(*command, flags->device);
   AddThreadsOption(*command);
   command->callback([flags] { std::cout << Draw(*flags); });

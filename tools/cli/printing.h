@@ -35,13 +35,16 @@ inline std::string Escaped(std::string_view text) {
 }
 
 // A JSON string. A file's name need not be UTF-8, and is then escaped as in C.
-inline std::string JsonText(const std::string& text) {
+inline Json JsonString(const std::string& text) {
   try {
-    return Escaped(Json(text).Dump());
+    Json(text).Dump();
+    return text;
   } catch (const Error&) {
-    return Json(absl::CHexEscape(text)).Dump();
+    return absl::CHexEscape(text);
   }
 }
+
+inline std::string JsonText(const std::string& text) { return Escaped(JsonString(text).Dump()); }
 
 // As it is, unless it would break its line or its column.
 inline std::string Printable(const std::string& text) {
