@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "nnc_library")
+load("//tools:rules.bzl", "nnc_library", "nnc_test")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -82,6 +82,25 @@ nnc_library(
 
 nnc_library(
     name = "open",
+    srcs = ["open.cc"],
     hdrs = ["open.h"],
+    implementation_deps = [
+        "//models/deploy",
+        "//nnc/compiler",
+        "//nnc/dynamic:low_level",
+        "//viz/record:describe",
+        "//viz/record:recording",
+        "@libraries//:absl",
+    ],
     deps = [":analysis"],
+)
+
+nnc_test(
+    name = "analysis_test",
+    deps = [
+        ":analysis",
+        "//viz/bench:large_program",
+        "//viz/record:recording",
+        "//viz/record:socket",
+    ],
 )
