@@ -1,6 +1,9 @@
-load("//tools:rules.bzl", "nnc_library")
+load("//tools:rules.bzl", "nnc_library", "nnc_test")
 
-package(default_visibility = ["//viz:__subpackages__"])
+package(default_visibility = [
+    "//tests:__subpackages__",
+    "//viz:__subpackages__",
+])
 
 nnc_library(
     name = "ui",
@@ -119,4 +122,15 @@ nnc_library(
 nnc_library(
     name = "viewer",
     hdrs = ["viewer.h"],
+)
+
+nnc_test(
+    name = "shell_test",
+    deps = [
+        ":editor",
+        ":harness",
+        ":shell",
+        "//tests/support:fuzz",
+        "//viz/record:socket",
+    ],
 )
