@@ -99,14 +99,11 @@ void BasicAdamOptions<kDecay>::Check() const {
 
 template <WeightDecay kDecay>
 BasicAdam<kDecay>::BasicAdam(ParameterSet parameters, const BasicAdamOptions<kDecay>& options, Location where)
-    : OptimizerWith<BasicAdamOptions<kDecay>>(&kMoments) {
-  this->AddGroup(std::move(parameters), options, where);
-}
+    : OptimizerWith<BasicAdamOptions<kDecay>>(&kMoments, std::move(parameters), options, where) {}
 
 template <WeightDecay kDecay>
 void BasicAdam<kDecay>::Update(int group, const Optimizer::Slots& slots) {
-  const BasicAdamOptions<kDecay>& o = this->options(group);
-  o.Check();
+  const BasicAdamOptions<kDecay>& o = this->CheckedOptions(group);
   this->ApplyRule({.op = &kAdam<kDecay>,
                    .hyperparameters = {o.lr * this->lr_factor(), o.beta1, o.beta2, o.eps, o.weight_decay},
                    .grad_scale = o.grad_scale,
@@ -128,13 +125,11 @@ void LambOptions::Check() const {
   RequireDecayRate("lamb: beta2", beta2);
 }
 
-Lamb::Lamb(ParameterSet parameters, const LambOptions& options, Location where) : OptimizerWith(&kMoments) {
-  AddGroup(std::move(parameters), options, where);
-}
+Lamb::Lamb(ParameterSet parameters, const LambOptions& options, Location where)
+    : OptimizerWith(&kMoments, std::move(parameters), options, where) {}
 
 void Lamb::Update(int group, const Slots& slots) {
-  const LambOptions& o = options(group);
-  o.Check();
+  const LambOptions& o = CheckedOptions(group);
   ApplyRule({.op = &kLamb,
              .hyperparameters = {o.lr * lr_factor(), o.beta1, o.beta2, o.eps, o.weight_decay},
              .grad_scale = o.grad_scale,

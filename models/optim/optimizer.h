@@ -175,7 +175,16 @@ class OptimizerWith : public Optimizer {
   }
 
  protected:
-  using Optimizer::Optimizer;
+  OptimizerWith(const Moments* kept, ParameterSet parameters, const Options& options, Location where)
+      : Optimizer(kept) {
+    AddGroup(std::move(parameters), options, where);
+  }
+
+  // Options may have changed since the last step.
+  const Options& CheckedOptions(int group) const {
+    options_[group].Check();
+    return options_[group];
+  }
 
  private:
   std::deque<Options> options_;

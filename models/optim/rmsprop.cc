@@ -64,13 +64,11 @@ void RmsPropOptions::Check() const {
   RequireNonNegative("rmsprop: grad_scale", grad_scale);
 }
 
-RmsProp::RmsProp(ParameterSet parameters, const RmsPropOptions& options, Location where) : OptimizerWith(&kMoments) {
-  AddGroup(std::move(parameters), options, where);
-}
+RmsProp::RmsProp(ParameterSet parameters, const RmsPropOptions& options, Location where)
+    : OptimizerWith(&kMoments, std::move(parameters), options, where) {}
 
 void RmsProp::Update(int group, const Slots& slots) {
-  const RmsPropOptions& o = options(group);
-  o.Check();
+  const RmsPropOptions& o = CheckedOptions(group);
   ApplyRule({.op = &kRmsProp,
              .hyperparameters = {o.lr * lr_factor(), o.alpha, o.eps, o.weight_decay, o.momentum},
              .grad_scale = o.grad_scale,
@@ -88,13 +86,11 @@ void AdagradOptions::Check() const {
   RequireNonNegative("adagrad: grad_scale", grad_scale);
 }
 
-Adagrad::Adagrad(ParameterSet parameters, const AdagradOptions& options, Location where) : OptimizerWith(&kMoments) {
-  AddGroup(std::move(parameters), options, where);
-}
+Adagrad::Adagrad(ParameterSet parameters, const AdagradOptions& options, Location where)
+    : OptimizerWith(&kMoments, std::move(parameters), options, where) {}
 
 void Adagrad::Update(int group, const Slots& slots) {
-  const AdagradOptions& o = options(group);
-  o.Check();
+  const AdagradOptions& o = CheckedOptions(group);
   ApplyRule({.op = &kAdagrad,
              .hyperparameters = {o.lr * lr_factor(), o.lr_decay, o.weight_decay, o.initial_accumulator_value, o.eps},
              .grad_scale = o.grad_scale,

@@ -42,13 +42,11 @@ void SgdOptions::Check() const {
   if (nesterov && (momentum == 0 || dampening != 0)) Fail("sgd: nesterov needs momentum, and no dampening");
 }
 
-Sgd::Sgd(ParameterSet parameters, const SgdOptions& options, Location where) : OptimizerWith(&kMoments) {
-  AddGroup(std::move(parameters), options, where);
-}
+Sgd::Sgd(ParameterSet parameters, const SgdOptions& options, Location where)
+    : OptimizerWith(&kMoments, std::move(parameters), options, where) {}
 
 void Sgd::Update(int group, const Slots& slots) {
-  const SgdOptions& o = options(group);
-  o.Check();
+  const SgdOptions& o = CheckedOptions(group);
   ApplyRule({.op = &kSgd,
              .hyperparameters = {o.lr * lr_factor(), o.momentum, o.dampening, o.weight_decay},
              .grad_scale = o.grad_scale,
