@@ -24,7 +24,11 @@ class BFloat16 {
   uint16_t bits_;
 };
 
-// Few enough elements to stay in registers, so that the terms stream in side by side.
+// From main memory, asking this far ahead makes a sum a quarter faster.
+constexpr int64_t kPrefetchBytes = 4096;
+
+// Few enough elements to stay in registers, so that the terms stream in side by side. Unless its loops are unrolled,
+// GCC keeps the totals on the stack, at less than half the speed.
 template <typename Element, typename Total, int kCount>
 [[gnu::always_inline]] inline void SumBlock(int64_t offset, Terms terms, Targets targets) {
   const auto load = [&](const std::byte* term, int i) {
@@ -33,21 +37,32 @@ template <typename Element, typename Total, int kCount>
     return static_cast<Total>(element);
   };
   std::array<Total, kCount> totals;
+#pragma GCC unroll 32
   for (int i = 0; i < kCount; ++i) totals[i] = load(terms[0], i);
   for (const std::byte* term : terms.subspan(1)) {
+#pragma GCC unroll 32
     for (int i = 0; i < kCount; ++i) totals[i] += load(term, i);
   }
   std::array<Element, kCount> results;
+#pragma GCC unroll 32
   for (int i = 0; i < kCount; ++i) results[i] = static_cast<Element>(totals[i]);
-  for (std::byte* target : targets) std::memcpy(target + offset, results.data(), sizeof(results));
+  for (std::byte* target : targets) {
+#pragma GCC unroll 32
+    for (int i = 0; i < kCount; ++i) std::memcpy(target + offset + i * sizeof(Element), &results[i], sizeof(Element));
+  }
 }
 
 template <typename Element, typename Total = Element>
 [[gnu::always_inline]] inline void SumAs(int64_t bytes, Terms terms, Targets targets) {
-  constexpr int kBlock = 32;
-  constexpr int64_t kBlockBytes = kBlock * sizeof(Element);
+  constexpr int64_t kBlockBytes = 2 * kHostAlignment;
   int64_t offset = 0;
-  for (; offset + kBlockBytes <= bytes; offset += kBlockBytes) SumBlock<Element, Total, kBlock>(offset, terms, targets);
+  for (; offset + kBlockBytes <= bytes; offset += kBlockBytes) {
+    for (const std::byte* term : terms) {
+      __builtin_prefetch(term + offset + kPrefetchBytes);
+      __builtin_prefetch(term + offset + kPrefetchBytes + kHostAlignment);
+    }
+    SumBlock<Element, Total, kBlockBytes / sizeof(Element)>(offset, terms, targets);
+  }
   for (; offset < bytes; offset += sizeof(Element)) SumBlock<Element, Total, 1>(offset, terms, targets);
 }
 
