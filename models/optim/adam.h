@@ -35,7 +35,7 @@ class BasicAdam final : public OptimizerWith<BasicAdamOptions<kDecay>> {
                      Location where = Location::current());
 
  private:
-  static constexpr Optimizer::Moments kMoments = {{"exp_avg", "exp_avg_sq", "max_exp_avg_sq"}, 2};
+  static constexpr Optimizer::Moments kMoments = {{"exp_avg", "exp_avg_sq", "max_exp_avg_sq"}, 2, /*can_divide=*/true};
 
   void Update(int group, const Optimizer::Slots& slots) override;
 };

@@ -11,6 +11,9 @@
 namespace nnc {
 namespace {
 
+// A smaller parameter stays in cache, where updating its other parts takes no longer than fetching them.
+constexpr int64_t kMinDividedElements = int64_t{1} << 18;
+
 bool SameTensor(const Tensor& a, const Tensor& b) { return a.SharesVariableWith(b); }
 
 // A 16-bit parameter still has moments of f32.
@@ -22,6 +25,10 @@ Tensor NewMoment(const Tensor& parameter) {
 Tensor NewSteps(const Tensor& parameter) { return Zeros({}, {kInt64, parameter.device()}); }
 
 }  // namespace
+
+Tensor RowPart::Of(const Tensor& whole) const {
+  return count == 1 ? whole : whole.Slice(0, whole.size(0) * index / count, whole.size(0) * (index + 1) / count);
+}
 
 bool ParameterSet::Changed() {
   const TensorList present = model_.Parameters();
@@ -50,7 +57,7 @@ const Tensor& Optimizer::Slot::Steps() {
 const Tensor& Optimizer::Slot::Moment(int index) {
   if (!moments[index].defined()) {
     const Initializing initializing;
-    moments[index] = NewMoment(parameter).SetName(absl::StrCat(name, ".", kept->names[index]));
+    moments[index] = NewMoment(part.Of(parameter)).SetName(absl::StrCat(name, ".", kept->names[index]));
   }
   return moments[index];
 }
@@ -119,19 +126,29 @@ void Optimizer::AssignSlots() {
     for (const auto& [name, parameter] : groups_[group].parameters.List()) {
       const auto [earlier, is_new] = taken.try_emplace(VariableId(parameter), parameter);
       if (!is_new && AreTied(earlier->second, parameter)) continue;
-      inherit(slots[group].emplace_back(Slot{kept_, prefix + name, parameter}));
+      const bool is_large = parameter.count() >= kMinDividedElements && parameter.size(0) >= part_.count;
+      inherit(slots[group].emplace_back(Slot{kept_, prefix + name, parameter, is_large ? part_ : RowPart()}));
     }
   }
   parameters_.clear();
+  divided_.clear();
   for (size_t group = 0; group < groups_.size(); ++group) {
     groups_[group].slots = std::move(slots[group]);
-    for (const Slot& slot : groups_[group].slots) parameters_.push_back(slot.parameter);
+    for (const Slot& slot : groups_[group].slots) {
+      parameters_.push_back(slot.parameter);
+      if (slot.part.count > 1) divided_.push_back(slot.parameter);
+    }
   }
 }
 
 std::span<const Tensor> Optimizer::parameters() {
   FollowModels();
   return parameters_;
+}
+
+std::span<const Tensor> Optimizer::divided() {
+  FollowModels();
+  return divided_;
 }
 
 void Optimizer::Minimize(const Tensor& loss, Location where) {
@@ -206,23 +223,60 @@ void Optimizer::LoadState(const TensorMap& state, Location where) {
   groups_ = std::move(loaded);
 }
 
+void Optimizer::Divide(RowPart part, Location where) {
+  const CallSite site(where);
+  if (part.index < 0 || part.index >= part.count) {
+    Fail(absl::StrCat("optimizer: there is no part ", part.index, " of ", part.count));
+  }
+  if (part_.count > 1) Fail("optimizer: it is divided already");
+  const auto bounds_norm = [](const Regularization& r) { return r.max_norm.has_value(); };
+  if (!kept_->can_divide || std::ranges::any_of(regularizations_, bounds_norm)) return;
+  const TensorMap state = State();
+  part_ = part;
+  stale_ = true;
+  LoadState(state);
+}
+
+TensorMap Optimizer::JoinState(std::span<Optimizer* const> optimizers) {
+  std::vector<TensorMap> states;
+  for (Optimizer* optimizer : optimizers) states.push_back(optimizer->State());
+  TensorMap joined = states.at(0);
+  for (const Group& group : optimizers.front()->groups_) {
+    for (const Slot& slot : group.slots) {
+      for (int i = 0; i < kMaxMoments && slot.part.count > 1; ++i) {
+        if (!slot.moments[i].defined()) continue;
+        const std::string name = absl::StrCat(slot.name, ".", slot.kept->names[i]);
+        const Tensor& whole = joined[name] = NewMoment(slot.parameter);
+        for (RowPart part = {0, slot.part.count}; part.index < part.count; ++part.index) {
+          // One whose first step has failed may not have made its zeros yet.
+          const TensorMap& state = states.at(part.index);
+          if (state.contains(name)) part.Of(whole).CopyFrom(state.at(name));
+        }
+      }
+    }
+  }
+  return joined;
+}
+
 void Optimizer::Slot::Load(TensorMap& state) {
   steps = {};
   moments = {};
-  const auto take = [&](std::string_view suffix, const auto& make) {
+  const auto take = [&](std::string_view suffix, const Dims& shape) {
     const auto given = state.extract(absl::StrCat(name, ".", suffix));
-    if (given.empty()) return false;
-    const Tensor& own = make();
-    if (given.mapped().shape() != own.shape()) {
-      Fail(absl::StrCat("optimizer: ", given.key(), " must be ", ToString(own.shape()), ", not ",
+    if (given.empty()) return Tensor();
+    if (given.mapped().shape() != shape) {
+      Fail(absl::StrCat("optimizer: ", given.key(), " must be ", ToString(shape), ", not ",
                         ToString(given.mapped().shape())));
     }
-    own.CopyFrom(given.mapped());
-    return true;
+    return given.mapped();
   };
-  const bool stepped = take("step", [&]() -> const Tensor& { return Steps(); });
+  const Tensor given_steps = take("step", {});
+  const bool stepped = given_steps.defined();
+  if (stepped) Steps().CopyFrom(given_steps);
   for (int i = 0; i < kMaxMoments && !kept->names[i].empty(); ++i) {
-    const bool present = take(kept->names[i], [&]() -> const Tensor& { return Moment(i); });
+    const Tensor given = take(kept->names[i], parameter.shape());
+    const bool present = given.defined();
+    if (present) Moment(i).CopyFrom(part.Of(given));
     if (present != stepped && (present || i < kept->required)) {
       Fail(absl::StrCat("optimizer: the state has no ", name, ".", present ? "step" : kept->names[i]));
     }

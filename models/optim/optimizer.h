@@ -66,6 +66,14 @@ struct Regularization {
   std::optional<double> max_norm;
 };
 
+// One of `count` stretches of rows, along the first axis, which together make up a tensor.
+struct RowPart {
+  Tensor Of(const Tensor& whole) const;
+
+  int index = 0;
+  int count = 1;
+};
+
 class Optimizer {
  public:
   Optimizer(Optimizer&&) noexcept = default;
@@ -97,6 +105,15 @@ class Optimizer {
   // changed.
   void LoadState(const TensorMap& state, Location where = Location::current());
 
+  // For replicas, which have equal parameters and gradients. Of each large parameter, Step then updates only this part,
+  // and State has only its moments; LoadState still takes whole ones. Nothing is divided if an element's update depends
+  // on other elements, as with Lamb or max_norm.
+  void Divide(RowPart part, Location where = Location::current());
+  // The parameters whose other parts the caller must fetch from the other replicas after each Step.
+  std::span<const Tensor> divided();
+  // The State of an undivided optimiser, from the one for each part in order.
+  static TensorMap JoinState(std::span<Optimizer* const> optimizers);
+
  protected:
   static constexpr int kMaxMoments = 3;
 
@@ -104,6 +121,8 @@ class Optimizer {
   struct Moments {
     std::array<std::string_view, kMaxMoments> names;
     int required;
+    // Whether the rule treats each element apart, and goes through ApplyRule.
+    bool can_divide = false;
   };
 
   struct Slot {
@@ -117,6 +136,7 @@ class Optimizer {
     const Moments* kept;
     std::string name;
     Tensor parameter;
+    RowPart part;  // What it updates, and has moments for.
     Tensor steps;
     std::array<Tensor, kMaxMoments> moments;
   };
@@ -150,6 +170,8 @@ class Optimizer {
   std::deque<Regularization> regularizations_;
   std::vector<Tensor> parameters_;
   bool stale_ = false;  // Whether the slots lag behind the groups' parameters.
+  RowPart part_;
+  std::vector<Tensor> divided_;
   double lr_factor_ = 1;
   Compiled<void (*)(Optimizer*)> update_ = {[](Optimizer* self) { self->UpdateGroups(); }, {}};
 };

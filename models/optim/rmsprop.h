@@ -28,7 +28,7 @@ class RmsProp final : public OptimizerWith<RmsPropOptions> {
   explicit RmsProp(ParameterSet parameters, const RmsPropOptions& options = {}, Location where = Location::current());
 
  private:
-  static constexpr Moments kMoments = {{"square_avg", "grad_avg", "momentum_buffer"}, 1};
+  static constexpr Moments kMoments = {{"square_avg", "grad_avg", "momentum_buffer"}, 1, /*can_divide=*/true};
 
   void Update(int group, const Slots& slots) override;
 };
@@ -51,7 +51,7 @@ class Adagrad final : public OptimizerWith<AdagradOptions> {
   explicit Adagrad(ParameterSet parameters, const AdagradOptions& options = {}, Location where = Location::current());
 
  private:
-  static constexpr Moments kMoments = {{"sum"}, 1};
+  static constexpr Moments kMoments = {{"sum"}, 1, /*can_divide=*/true};
 
   void Update(int group, const Slots& slots) override;
 };

@@ -27,7 +27,7 @@ class Sgd final : public OptimizerWith<SgdOptions> {
   explicit Sgd(ParameterSet parameters, const SgdOptions& options = {}, Location where = Location::current());
 
  private:
-  static constexpr Moments kMoments = {{"momentum_buffer"}, 1};
+  static constexpr Moments kMoments = {{"momentum_buffer"}, 1, /*can_divide=*/true};
 
   void Update(int group, const Slots& slots) override;
 };

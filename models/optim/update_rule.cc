@@ -83,7 +83,11 @@ void Optimizer::ApplyRule(const internal::UpdateRule& rule, int group, const Slo
     OperandList operands = numbers;
     operands[0] = slot.parameter.grad();
     if (regularizes) operands[0] = Regularized(operands[0] * Varying(rule.grad_scale), slot.parameter, regularization);
-    operands.push_back(slot.parameter);
+    if (slot.part.count > 1) {
+      if (regularization.max_norm) Fail("optimizer: with replicas, set max_norm when the optimiser is made");
+      operands[0] = slot.part.Of(operands[0]);
+    }
+    operands.push_back(slot.part.Of(slot.parameter));
     if (rule.moments.any()) operands.push_back(slot.Steps());
     for (int i = 0; i < kMaxMoments; ++i) {
       if (rule.moments[i]) operands.push_back(slot.Moment(i));

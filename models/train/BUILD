@@ -18,6 +18,7 @@ nnc_library(
         "processes.h",
         "train.h",
     ],
+    implementation_deps = ["//nnc/dynamic:low_level"],
     visibility = ["//visibility:public"],
     deps = [
         "//models/data",

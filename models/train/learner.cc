@@ -12,6 +12,7 @@
 #include "models/train/state_names.h"
 #include "nnc/dynamic/basic_ops.h"
 #include "nnc/dynamic/observer.h"
+#include "nnc/dynamic/write_watch.h"
 #include "nnc/ops/ops.h"
 
 namespace nnc {
@@ -78,6 +79,19 @@ void AgreeOnGradients(const Replica& replica, bool is_idle) {
   }
 }
 
+void ExchangeParts(const Replica& replica) {
+  const NoGrad no_grad;
+  const int ranks = replica.communicator->size();
+  for (RowPart part = {0, ranks}; part.index < ranks; ++part.index) {
+    TensorList parts;
+    for (const Tensor& parameter : replica.optimizer->divided()) {
+      // In the order of its memory, it travels without a copy.
+      if (parameter.requires_grad()) parts.push_back(part.Of(parameter).Permute(parameter.layout().order()));
+    }
+    replica.communicator->Broadcast(parts, part.index);
+  }
+}
+
 TensorMap OwnStateOf(Replica& replica) {
   TensorMap state = {{kRandomState, replica.generator.state(replica.device)}};
   internal::AddUnder("model.", BuffersOf(replica.model), state);
@@ -134,6 +148,25 @@ class Learner::Impl {
         if (replica.communicator != nullptr) replica.communicator->Barrier();
       });
     });
+  }
+
+  // For work that ends with ApplyGradients.
+  void RunUpdate(absl::FunctionRef<void(Replica&)> work) {
+    if (replicas.devices().size() == 1 || replicas[0].optimizer->divided().empty()) return RunCompiled(work);
+    // Of a write that has reached one replica, the exchange would spread one part and hide the loss of the others.
+    if (watches.empty() || std::ranges::any_of(watches, &WriteWatch::was_written)) CompareReplicas();
+    watches.clear();
+    try {
+      RunCompiled(work);
+    } catch (...) {
+      // An observer may throw after the step has committed.
+      replicas.Run(ExchangeParts);
+      throw;
+    }
+    replicas.Run(ExchangeParts);
+    for (const Replica& replica : replicas) {
+      for (const Tensor& parameter : replica.optimizer->divided()) watches.emplace_back(parameter);
+    }
   }
 
   // Checks the shares, and brings them to the replicas' devices, since a compiled function stays on one.
@@ -193,6 +226,7 @@ class Learner::Impl {
   std::vector<TensorSpec> outputs;
   internal::Replicas replicas;
   std::vector<Pass> passes;
+  std::vector<WriteWatch> watches;  // On the divided parameters, if they were equal after the last update.
   bool buffers_differ = false;
   int batches_to_comparison = 0;
 
@@ -269,6 +303,7 @@ const Module& Learner::model(int replica, Location where) const {
 void Learner::Edit(const std::function<void(const Module&)>& edit, Location where) {
   const CallSite site(where);
   const auto broadcast = [&] { impl_->Broadcast([](const Module& model) { return model.State(); }); };
+  impl_->watches.clear();
   impl_->replicas.FollowMode();  // Later, it would undo an edit that sets one layer's mode.
   try {
     for (const Replica& replica : impl_->replicas) {
@@ -309,7 +344,7 @@ Tensor Learner::Fit(const Shares& shares, Location where) {
   const CallSite site(where);
   const Shares placed = impl_->Admit(shares);
   Tensor result;
-  impl_->RunCompiled([&](const Replica& replica) {
+  impl_->RunUpdate([&](const Replica& replica) {
     Impl::Pass pass;
     impl_->Forward(replica, placed[replica.index], pass);
     const Tensor loss = impl_->Backward(replica, pass);
@@ -348,7 +383,7 @@ Tensor Learner::Backward(Location where) {
 
 void Learner::ApplyGradients(Location where) {
   const CallSite site(where);
-  impl_->RunCompiled([&](const Replica& replica) { impl_->ApplyGradients(replica); });
+  impl_->RunUpdate([&](const Replica& replica) { impl_->ApplyGradients(replica); });
 }
 
 TensorMap Learner::State(Location where) {
@@ -356,7 +391,9 @@ TensorMap Learner::State(Location where) {
   impl_->CompareReplicas();
   TensorMap state;
   internal::AddUnder("model.", model().State(), state);
-  internal::AddUnder("optimizer.", impl_->replicas[0].optimizer->State(), state);
+  std::vector<Optimizer*> optimizers;
+  for (const Replica& replica : impl_->replicas) optimizers.push_back(replica.optimizer.get());
+  internal::AddUnder("optimizer.", Optimizer::JoinState(optimizers), state);
   Communicator* const processes = impl_->options.processes;
   for (int rank = 0; rank < impl_->replicas.ranks(); ++rank) {
     const TensorMap own = internal::Copied(OwnStateOf(impl_->replicas[processes != nullptr ? 0 : rank]));
@@ -390,6 +427,7 @@ void Learner::LoadState(const TensorMap& state, Location where) {
   for (Replica& replica : impl_->replicas) own_state_for(replica);
 
   const NoGrad no_grad;
+  impl_->watches.clear();
   for (Replica& replica : impl_->replicas) {
     load(replica.model, *replica.optimizer);
     for (const auto& [own, given] : own_state_for(replica)) own.CopyFrom(given);

@@ -8,10 +8,13 @@
 #include "models/layers/containers.h"
 #include "models/layers/layers.h"
 #include "models/layers/parameter_tools.h"
+#include "models/optim/adam.h"
 #include "models/optim/gradients.h"
+#include "models/optim/rmsprop.h"
 #include "models/optim/sgd.h"
 #include "nnc/cuda/devices.h"
 #include "nnc/distributed/stream.h"
+#include "nnc/dynamic/observer.h"
 #include "nnc/ops/ops.h"
 #include "tests/support/compare.h"
 #include "tests/support/every_mode.h"
@@ -368,6 +371,113 @@ TEST(Learner, NoticesAWriteThatReachedOneReplica) {
     for (int step = 0; step < 256; ++step) learner.Fit(x, x);
   };
   EXPECT_THAT(ErrorOf(go_on), HasSubstr("through Edit"));
+}
+
+// Its weight is large enough to be divided, has rows that do not share out evenly, and is channels-last.
+Module Wide() {
+  Seed(5);
+  return Sequential(Conv2d(131, 2), [](const Tensor& y) { return y.Flatten(1); });
+}
+const Dims kWideBatch = {7, 512, 2, 2};
+
+void ExpectSameState(Learner& got, Learner& want, bool exactly) {
+  const TensorMap state = got.State();
+  for (const auto& [name, tensor] : want.State()) {
+    if (name.starts_with("replica")) continue;
+    EXPECT_TRUE(exactly ? Agree(state.at(name), tensor, 0) : Agree(state.at(name), tensor)) << name;
+  }
+  for (int i = 1; i < std::ssize(got.devices()); ++i) {
+    EXPECT_TRUE(Agree(got.model(i).tensor("0.weight"), got.model().tensor("0.weight"), 0));
+  }
+}
+
+TEST(DividedUpdate, EachOptimizerGivesOneReplicasState) {
+  using Made = std::unique_ptr<Optimizer>;
+  const auto regularized = [](const Module& model, const Regularization& regularization) {
+    Made optimizer = MakeSgd({.lr = 0.1, .momentum = 0.9})(model);
+    optimizer->regularization() = regularization;
+    return optimizer;
+  };
+  // With a large eps, the rounding of a tiny gradient is not blown up.
+  const std::vector<std::pair<std::function<Made(const Module&)>, size_t>> cases = {
+      {[](const Module& m) { return std::make_unique<AdamW>(m, AdamWOptions{.eps = 1e-3, .amsgrad = true}); }, 1},
+      {[](const Module& m) { return std::make_unique<RmsProp>(m, RmsPropOptions{.eps = 1e-2, .centered = true}); }, 1},
+      {[](const Module& m) { return std::make_unique<Adagrad>(m, AdagradOptions{.eps = 1e-2}); }, 1},
+      {[](const Module& m) { return std::make_unique<Lamb>(m, LambOptions{.eps = 1e-3}); }, 0},
+      {[&](const Module& m) { return regularized(m, {.l2 = 0.1, .max_grad_norm = 0.3}); }, 1},
+      {[&](const Module& m) { return regularized(m, {.max_norm = 2}); }, 0},
+  };
+  for (const auto& [make, divided] : cases) {
+    Optimizer* last = nullptr;
+    LearnerOptions options = {.loss = MseLoss(), .clip_grad_norm = 0.5};
+    options.optimizer = [&](const Module& model) {
+      Made made = make(model);
+      last = made.get();
+      return made;
+    };
+    Learner one(Wide(), {kWideBatch}, options);
+    options.replicas = 3;
+    Learner many(one.model().Clone(), {kWideBatch}, options);
+    EXPECT_EQ(last->divided().size(), divided);
+    for (int step = 0; step < 2; ++step) {
+      const Tensor x = Randn(kWideBatch);
+      const Tensor y = Randn({7, 131});
+      for (Learner* learner : {&one, &many}) learner->Fit(x, y);
+    }
+    ExpectSameState(many, one, /*exactly=*/false);
+  }
+}
+
+TEST(DividedUpdate, ResumesOnAnyNumberOfReplicasAndSurvivesABadLabel) {
+  const auto make = [](int replicas) {
+    return Learner(Wide(), {kWideBatch}, {.loss = CrossEntropyLoss(), .replicas = replicas});
+  };
+  Learner unbroken = make(2);
+  const Tensor x = Randn(kWideBatch);
+  const Tensor y = RandInt(0, 131, {7});
+  unbroken.Fit(x, y);
+  Learner three = make(3);
+  three.LoadState(unbroken.State());
+  ExpectSameState(three, unbroken, /*exactly=*/true);
+
+  Learner resumed = make(2);
+  resumed.LoadState(three.State());
+  const Tensor bad = y.Clone();
+  bad[6].Fill(777);
+  EXPECT_THAT(ErrorOf([&] { resumed.Fit(x, bad); }), HasSubstr("777"));
+  for (Learner* learner : {&unbroken, &resumed}) {
+    learner->Evaluate(learner->Split({{x}, y}));
+    learner->Backward();
+    learner->ApplyGradients();
+  }
+  ExpectSameState(resumed, unbroken, /*exactly=*/true);
+}
+
+TEST(DividedUpdate, IsWholeEvenIfAnObserverThrowsAfterIt) {
+  struct Stopper final : Observer {
+    void OnStep(const ObservedStep& step, const RunStep& run) override {
+      run(nullptr);
+      if (step.trains && step.replica == 0) Fail("stopped");
+    }
+  } stopper;
+  Learner stopped(Wide(), {kWideBatch}, {.loss = MseLoss(), .replicas = 2});
+  Learner unstopped = stopped.Clone();
+  unstopped.Fit(Ones(kWideBatch), Ones({7, 131}));
+  AddObserver(stopper);
+  EXPECT_THAT(ErrorOf([&] { stopped.Fit(Ones(kWideBatch), Ones({7, 131})); }), HasSubstr("stopped"));
+  RemoveObserver(stopper);
+  ExpectSameState(stopped, unstopped, /*exactly=*/true);
+}
+
+TEST(DividedUpdate, DoesNotHideAWriteThatReachedOneReplica) {
+  Learner learner(Wide(), {kWideBatch}, {.loss = MseLoss(), .replicas = 2});
+  const auto fit = [&] { learner.Fit(Ones(kWideBatch), Ones({7, 131})); };
+  fit();
+  learner.model().tensor("0.weight").Detach()[130].Fill(1);
+  EXPECT_THAT(ErrorOf(fit), HasSubstr("through Edit"));
+  EXPECT_THAT(ErrorOf(fit), HasSubstr("through Edit"));
+  learner.Edit([](const Module&) {});
+  fit();
 }
 
 TEST(Learner, AFirstReplicaWithoutRowsKeepsItsStatistics) {

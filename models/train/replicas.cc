@@ -48,6 +48,8 @@ Replicas::Replicas(const Module& model, const LearnerOptions& options)
     replica.model = index == 0 ? model : model.Clone();
     replica.model.To(replica.device);
     replica.optimizer = MakeOptimizer(replica.model, options);
+    // Elsewhere, fetching the other parts would take about as long as updating them.
+    if (replica.device.is_host() && devices_.size() > 1) replica.optimizer->Divide({index, options.replicas});
     replica.generator = Generator(KeyedRandom(options.seed).Fork(replica.rank).Next());
     replica.communicator = processes_;
     if (index > 0) replica.stream.emplace(StreamOptions{.device = replica.device});

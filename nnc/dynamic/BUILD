@@ -9,6 +9,7 @@ LOW_LEVEL_HEADERS = [
     "recording.h",
     "uninitialized.h",
     "variable_id.h",
+    "write_watch.h",
 ]
 
 nnc_library(

@@ -6,6 +6,7 @@
 #include "nnc/dynamic/recording.h"
 #include "nnc/dynamic/uninitialized.h"
 #include "nnc/dynamic/variable_id.h"
+#include "nnc/dynamic/write_watch.h"
 
 namespace nnc {
 
@@ -48,5 +49,10 @@ Recording Record(std::span<const command::TensorType> inputs, Device device, con
 }
 
 const void* VariableId(const Tensor& tensor) { return &internal::View::VariableOf(tensor); }
+
+WriteWatch::WriteWatch(const Tensor& tensor)
+    : tensor_(tensor), contents_(internal::NewTensor(internal::Ref(&View::Of(tensor).value()))) {}
+
+bool WriteWatch::was_written() const { return &View::Of(tensor_).value() != &View::Of(contents_).value(); }
 
 }  // namespace nnc
