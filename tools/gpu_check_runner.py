@@ -9,6 +9,7 @@ import os
 import re
 import shutil
 import signal
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -23,6 +24,9 @@ NNC = str(BUNDLE / "bin" / "nnc")
 WORKLOADS = ["mlp-small", "mlp-wide", "cnn", "resnet20"]
 CASES_PER_SHARD = 100
 MIN_ACCURACY = 0.8
+# Of the time, what is kept for the benchmark. With peers, it starts PyTorch four times for each workload.
+BENCH_SHARE = 0.1
+PEERS_SHARE = 0.5
 # One of each kind of kernel, and a graph. The sanitizer slows them a hundredfold.
 SANITIZED = {
     "memcheck": "*Reduces*:*Pools*:*Colliding*:*Convolves*:*Borrowed*:*Follows*:*Multiplies*",
@@ -40,9 +44,9 @@ class Result:
 
 
 class Checker:
-    def __init__(self, scratch: str, seconds: float) -> None:
+    def __init__(self, scratch: str, deadline: float) -> None:
         self.scratch = scratch
-        self.deadline = time.monotonic() + seconds
+        self.deadline = deadline
         self.variables = os.environ | {
             "LD_LIBRARY_PATH": ":".join(filter(None, [str(BUNDLE / "lib"), os.environ.get("LD_LIBRARY_PATH")])),
             "NNC_REQUIRE_GPU": "1",
@@ -55,6 +59,8 @@ class Checker:
 
     def run(self, name: str, command: Sequence[str], limit: float = 150, /, **variables: str) -> Result:
         start = time.monotonic()
+        if start >= self.deadline:
+            return Result(name, False, 0, "", "out of time")
         with tempfile.TemporaryFile("w+", errors="replace") as log:
             try:
                 process = subprocess.Popen(
@@ -68,7 +74,7 @@ class Checker:
             except OSError as error:
                 return Result(name, False, 0, str(error))
             try:
-                note = f"exit {code}" if (code := process.wait(max(1, min(limit, self.deadline - start)))) else ""
+                note = f"exit {code}" if (code := process.wait(min(limit, self.deadline - start))) else ""
             except subprocess.TimeoutExpired:
                 os.killpg(process.pid, signal.SIGKILL)
                 note = "out of time"
@@ -123,9 +129,22 @@ class Checker:
 
         return [warm(workload, mode) for workload in reversed(WORKLOADS) for mode in ["compile", "compile-graph"]]
 
-    def bench(self, peers: bool) -> Result:
-        flags = ["--peers", "--rounds=1"] if peers else []
-        return self.run("nnc bench", [NNC, "bench", *WORKLOADS, "--device=cuda", "--seconds=0.5", *flags], 400)
+    def bench(self, peers: bool) -> list[Result]:
+        """One run for each workload, so that one which is out of time loses only its own figures."""
+        flags = ["--device=cuda", "--seconds=0.5", *(["--peers", "--rounds=1"] if peers else [])]
+        results = []
+        speedups = []
+        for done, workload in enumerate(WORKLOADS):
+            # The slowest come last, and get what the others have left.
+            limit = (self.deadline - time.monotonic()) / (len(WORKLOADS) - done)
+            result = self.run(f"nnc bench {workload}", [NNC, "bench", workload, *flags], limit)
+            if found := re.search(r"^geometric mean +([\d.]+)x$", result.output, re.MULTILINE):
+                speedups.append(float(found[1]))
+                result.note += f" {found[1]}x the best peer"
+            results.append(result)
+        if len(speedups) == len(WORKLOADS) and all(speedups):
+            results[-1].note += f"; geometric mean {statistics.geometric_mean(speedups):.2f}x"
+        return results
 
 
 def report(results: list[Result]) -> tuple[str, str]:
@@ -148,10 +167,13 @@ def main() -> int:
     chosen = set(stages) - set(args.skip)
 
     with tempfile.TemporaryDirectory() as scratch:
-        checker = Checker(scratch, args.seconds)
+        deadline = time.monotonic() + args.seconds
+        checker = Checker(scratch, deadline)
         results = [checker.run("GPU", ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"])]
         results[0].note += f" {results[0].output}"
         peers = {"bench", "peers"} <= chosen and results[0].passed
+        if "bench" in chosen:
+            checker.deadline -= args.seconds * (PEERS_SHARE if peers else BENCH_SHARE)
         jobs = checker.warm_peers() if peers else []
         if "sanitizer" in chosen:
             jobs += [lambda: checker.sanitize("memcheck"), lambda: checker.sanitize("racecheck")]
@@ -160,11 +182,13 @@ def main() -> int:
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             results += pool.map(lambda job: job(), jobs)
         # Alone on the GPU.
-        results += [checker.bench(peers)] if "bench" in chosen else []
+        checker.deadline = deadline
+        timings = checker.bench(peers) if "bench" in chosen else []
+        results += timings
 
     details, summary = report(results)
     args.report.write_text(details + summary)
-    print(results[-1].output if "bench" in chosen else "", summary, f"The details are in {args.report}", sep="\n")
+    print(*(timing.output for timing in timings), summary, f"The details are in {args.report}", sep="\n")
     return 0 if all(result.passed for result in results) else 1
 
 

@@ -18,4 +18,10 @@ void Wait(Device device, Location where) {
   if (!device.is_host()) LoadPlugin().BackendFor(device.index).Wait();
 }
 
+PinnedMemory::PinnedMemory(size_t bytes, Device gpu, Location where) : size_(bytes) {
+  const CallSite site(where);
+  if (gpu.is_host()) Fail("pinned memory needs a GPU, not " + ToString(gpu));
+  if (bytes > 0) block_ = LoadPlugin().AllocatePinned(gpu.index, bytes);
+}
+
 }  // namespace nnc::cuda

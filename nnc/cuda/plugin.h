@@ -35,6 +35,8 @@ class Plugin {
   // At least 1. Fails with the cause if there is no driver or no GPU.
   virtual int DeviceCount() = 0;
   virtual runtime::Backend& BackendFor(int index) = 0;
+  // Page-locked for all GPUs, through the context of this one.
+  virtual std::shared_ptr<void> AllocatePinned(int index, size_t bytes) = 0;
   virtual Link::Id NewLinkId() = 0;
   // Each rank calls it on a thread of its own, for a GPU of its own.
   virtual std::unique_ptr<Link> Connect(int index, const Link::Id& id, int rank, int size) = 0;

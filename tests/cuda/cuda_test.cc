@@ -1,6 +1,7 @@
 // What only the CUDA back end does: its schedules, its own convolutions, its graphs and its late errors.
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <cstdlib>
 #include <functional>
@@ -10,6 +11,7 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "nnc/cuda/plugin.h"
 #include "nnc/nnc.h"
 #include "tests/support/compare.h"
 #include "tests/support/every_mode.h"
@@ -256,6 +258,47 @@ std::vector<double> Losses(const Mode& mode, std::string_view model, const Dims&
   const OnDevice on_device(mode.device);
   Seed(1);
   return Losses(mode, zoo::Make(model), input, steps);
+}
+
+TEST_P(Gpu, CopiesFromAndToPinnedMemory) {
+  constexpr int64_t kCount = (1 << 20) + 3;  // More than one of the uploader's lanes holds.
+  const cuda::PinnedMemory memory(kCount * sizeof(float));
+  const Tensor host = BorrowBytes(memory.bytes(), {kCount}, {kFloat32, Device::Cpu()});
+  const Tensor want = Arange(kCount, {.dtype = kFloat32, .device = Device::Cpu()});
+  host.CopyFrom(want);
+  const Tensor uploaded = host.To(device());
+  host.Fill(0);
+  EXPECT_TRUE(Agree(uploaded.To(Device::Cpu()), want, 0));
+  host.CopyFrom(uploaded);
+  EXPECT_TRUE(Agree(host, want, 0));
+  EXPECT_TRUE(cuda::PinnedMemory(0).bytes().empty());
+  EXPECT_THAT(ErrorOf([] { cuda::PinnedMemory(1, Device::Cpu()); }), HasSubstr("needs a GPU, not cpu"));
+}
+
+// A Communicator of one rank does nothing, so this is what tries NCCL on a machine with one GPU.
+TEST_P(Gpu, LinksOneRank) {
+  using Kind = runtime::CollectiveCall::Kind;
+  const auto comes_true = [](const std::function<bool()>& condition) {
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
+    while (!condition()) {
+      if (std::chrono::steady_clock::now() > deadline) return false;
+    }
+    return true;
+  };
+  Tensors tensors;
+  std::vector<runtime::Segment> bucket;
+  for (const DType dtype : std::span(kAllDTypes).subspan(1)) {
+    const Tensor& tensor = tensors.emplace_back(FromValues({1, 2, 3}, {3}, {dtype}));
+    bucket.push_back({static_cast<std::byte*>(tensor.mutable_data<void>()), dtype, tensor.count()});
+  }
+  cuda::Plugin& plugin = cuda::LoadPlugin();
+  const std::unique_ptr<cuda::Link> link = plugin.Connect(device().index, plugin.NewLinkId(), 0, 1);
+  for (const Kind kind : {Kind::kAllReduce, Kind::kReduce, Kind::kBroadcast}) {
+    ASSERT_TRUE(comes_true([&] { return link->IsReady(); }));
+    link->Launch({.kind = kind}, bucket);
+  }
+  ASSERT_TRUE(comes_true([&] { return link->IsReady() && link->IsDone(); }));
+  for (const Tensor& tensor : tensors) EXPECT_TRUE(Exactly(tensor, {1, 2, 3}));
 }
 
 TEST_P(Gpu, TrainsAsTheCpuDoesAndRepeatsBitForBit) {

@@ -98,6 +98,18 @@ class GpuPlugin final : public Plugin {
     return backends_.try_emplace(index, gpu).first->second;
   }
 
+  std::shared_ptr<void> AllocatePinned(int index, size_t bytes) override {
+    Gpu& gpu = Gpu::Get(index);
+    const Gpu::Current current(gpu);
+    void* block = nullptr;
+    NNC_CUDA(cuMemHostAlloc, &block, bytes, CU_MEMHOSTALLOC_PORTABLE);
+    // Every copy has finished with the host's side when it returns, so nothing can still be using the block.
+    return {block, [&gpu](void* unused) {
+              const Gpu::Current again(gpu);
+              NNC_CUDA_FUNCTION(cuMemFreeHost)(unused);
+            }};
+  }
+
   Link::Id NewLinkId() override { return NewNcclId(); }
 
   std::unique_ptr<Link> Connect(int index, const Link::Id& id, int rank, int size) override {

@@ -22,7 +22,8 @@ class Nccl final : public Link {
  public:
   explicit Nccl(Gpu& gpu) : gpu_(gpu) {}
 
-  // Unlike destroying the communicator, aborting it waits for no peer.
+  // Unlike destroying the communicator, aborting it does not wait for collectives to end. Within a process only the
+  // last rank's call frees anything, so one thread may make them all.
   ~Nccl() override {
     if (communicator_ == nullptr) return;
     const Gpu::Current current(gpu_);

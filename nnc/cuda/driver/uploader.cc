@@ -37,13 +37,16 @@ void Uploader::Upload(void* to, const void* from, size_t bytes, bool is_pageable
   for (size_t done = 0; done < bytes; done += kLaneBytes) {
     const size_t piece = std::min(kLaneBytes, bytes - done);
     const Lane& lane = NextLane();
-    std::memcpy(lane.pinned, static_cast<const std::byte*>(from) + done, piece);
-    NNC_CUDA(cuMemcpyHtoDAsync, lane.landing, lane.pinned, piece, transfer_.get());
+    const void* source = static_cast<const std::byte*>(from) + done;
+    if (is_pageable) source = std::memcpy(lane.pinned, source, piece);
+    NNC_CUDA(cuMemcpyHtoDAsync, lane.landing, source, piece, transfer_.get());
     NNC_CUDA(cuEventRecord, landed_.get(), transfer_.get());
     NNC_CUDA(cuStreamWaitEvent, compute_, landed_.get(), 0);
     NNC_CUDA(cuMemcpyDtoDAsync, OnGpu(to) + done, lane.landing, piece, compute_);
     NNC_CUDA(cuEventRecord, lane.free.get(), compute_);
   }
+  // This waits for the bus, and not for the GPU's kernels.
+  if (!is_pageable) NNC_CUDA(cuStreamSynchronize, transfer_.get());
 }
 
 }  // namespace nnc::cuda

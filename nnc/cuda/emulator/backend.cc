@@ -184,6 +184,10 @@ class Emulator final : public Plugin {
     }
     return gpus_[index];
   }
+  std::shared_ptr<void> AllocatePinned(int index, size_t bytes) override {
+    BackendFor(index);
+    return {AllocateHost(bytes), [bytes](void* block) { FreeHost(block, bytes); }};
+  }
   Link::Id NewLinkId() override { return NewEmulatedLinkId(); }
   std::unique_ptr<Link> Connect(int /*index*/, const Link::Id& id, int rank, int size) override {
     return ConnectEmulated(id, rank, size);

@@ -30,6 +30,7 @@ class GpuTransport final : public Transport {
       if (!bucket.empty()) link_->Launch(call, bucket);
       return true;
     });
+    has_launched_ |= !bucket.empty();
     // Every rank's NCCL must have queued it before any goes on. Loading code or freeing memory waits for the GPU, and
     // so for this bucket, and meanwhile the driver may hold up another thread's launch.
     Await([&] { return link_->IsReady(); });
@@ -38,6 +39,9 @@ class GpuTransport final : public Transport {
 
   void Wait() override {
     Await([&] { return link_->IsReady() && link_->IsDone(); });
+    // An aborted kernel stops waiting for its terms, and may pass on whatever it has. Its rank has told the others
+    // first.
+    if (std::exchange(has_launched_, false)) Check();
   }
 
   void Abort(std::exception_ptr cause) noexcept override {
@@ -77,7 +81,7 @@ class GpuTransport final : public Transport {
     host_.transport->Wait();
   }
 
-  // The link exists while the condition is asked. As on the host, what was complete before a failure still counts.
+  // The link exists while the condition is asked.
   template <typename Condition>
   void Await(const Condition& holds) {
     const auto ask = [&] {
@@ -94,6 +98,7 @@ class GpuTransport final : public Transport {
 
   Connection host_;
   bool has_connected_ = false;
+  bool has_launched_ = false;
   int64_t bytes_of_list_ = 0;
   std::mutex mutex_;
   std::unique_ptr<cuda::Link> link_;
