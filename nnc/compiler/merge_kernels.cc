@@ -48,6 +48,11 @@ class Merger {
         order_(plan, flow_) {}
 
   void Run() {
+    // Commits first: an update that had joined a step before the last check would have to be stored, and then copied.
+    for (int step = 0; step < std::ssize(plan_.steps) && !only_sibling_reductions_; ++step) {
+      while (plan_.steps[step].commits && MergeWithUpdate(step)) {
+      }
+    }
     for (int step = 0; step < std::ssize(plan_.steps); ++step) {
       while (MergeOnce(step)) {
       }
@@ -60,6 +65,16 @@ class Merger {
     const Kernel* kernel = KernelOf(plan_.steps[step]);
     if (kernel == nullptr || Contains(*kernel, kernel::Op::kStoreAdd)) return nullptr;
     return only_sibling_reductions_ && InnerCount(*kernel) == 1 ? nullptr : kernel;
+  }
+
+  // Merges a commit with an element-wise kernel that feeds it.
+  bool MergeWithUpdate(int step) {
+    return std::ranges::any_of(ReadsOf(plan_.steps[step]), [&](int buffer) {
+      if (flow_.writer[buffer] < 0) return false;
+      const int writer = order_.Find(flow_.writer[buffer]);
+      const Kernel* update = Candidate(writer);
+      return update != nullptr && InnerCount(*update) == 1 && writer < step && TryMerge(writer, step, buffer);
+    });
   }
 
   // Merges the step that has taken in `original` with one of the steps before that.

@@ -12,7 +12,10 @@ namespace {
 using runtime::Buffer;
 using runtime::Plan;
 
-// List scheduling. A step that needs no more memory than it frees runs as soon as it can, and so does one that
+// Such as the partial results of a reduction, which then reads its input while that is in cache.
+constexpr int64_t kNegligibleBytes = 2048;
+
+// List scheduling. A step that needs hardly more memory than it frees runs as soon as it can, and so does one that
 // brings on the start of a collective. The others keep their order.
 class Scheduler {
  public:
@@ -56,7 +59,7 @@ class Scheduler {
   bool IsUrgent(int step) const {
     if (step == barrier_ || StartsCollective(step)) return true;
     if (Communicates(plan_.steps[step])) return false;
-    return Growth(plan_.steps[step]) <= 0 ||
+    return Growth(plan_.steps[step]) <= kNegligibleBytes ||
            std::ranges::any_of(after_[step], [&](int next) { return next != barrier_ && StartsCollective(next); });
   }
 

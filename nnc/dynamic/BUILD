@@ -89,7 +89,7 @@ nnc_test(
     # One test runs out of memory on purpose.
     env = {"ASAN_OPTIONS": "allocator_may_return_null=1"},
     deps = [
-        ":inspection",
+        ":observer",
         "//nnc/ops",
         "//tests/support",
     ],

@@ -49,6 +49,7 @@ nnc_library(
         "//nnc/core",
         "//nnc/dynamic",
         "//nnc/ops",
+        "//viz/guard",
         "@libraries//:absl",
     ],
 )

@@ -12,6 +12,7 @@
 #include "models/zoo/zoo.h"
 #include "nnc/ops/loss.h"
 #include "tools/bench/profile.h"
+#include "viz/guard/guard.h"
 
 namespace nnc::bench {
 namespace {
@@ -58,6 +59,9 @@ class Training {
   }
 
   bool eager_;
+  // As in `nnc train`.
+  std::unique_ptr<NanGuard> guard_ =
+      getenv("NOGUARD") ? nullptr : std::make_unique<NanGuard>(GuardOptions{.folder = {}});
   OnDevice on_device_;
   RandomBatch batch_;
   Module model_;

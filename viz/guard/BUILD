@@ -82,3 +82,22 @@ emulated_test(
     name = "emulated_statistics_test",
     test = ":statistics_test",
 )
+
+nnc_test(
+    name = "guard_test",
+    deps = [
+        ":guard",
+        "//models/layers",
+        "//models/optim",
+        "//models/train",
+        "//nnc/dynamic:observer",
+        "//tests/support",
+        "//viz/record:recording",
+    ],
+)
+
+emulated_test(
+    name = "emulated_guard_test",
+    settings = {"GPUS": 2},
+    test = ":guard_test",
+)

@@ -60,7 +60,7 @@ Tensor CheckFinite(std::span<const Tensor> tensors, int64_t serial) {
   return ApplyAll(kCheck, OperandList{ApplyAll(kLargest, operands)[0], Varying(serial)})[0];
 }
 
-bool IsCheck(std::string_view op) { return op == kLargestName || op == kCheckName; }
+bool IsPartOfCheck(const symbolic::Node& node) { return node.op->name == kLargestName || node.op->name == kCheckName; }
 
 std::vector<int> CheckedValues(const symbolic::Graph& graph) {
   std::vector<int> checked;

@@ -21,8 +21,7 @@ Tensor CheckFinite(std::span<const Tensor> tensors, int64_t serial);
 
 // The values that a graph's checks look at, in the order in which they were given.
 std::vector<int> CheckedValues(const symbolic::Graph& graph);
-bool IsCheck(std::string_view op);
-inline bool IsPartOfCheck(const symbolic::Node& node) { return IsCheck(node.op->name); }
+bool IsPartOfCheck(const symbolic::Node& node);
 
 }  // namespace nnc::guard
 

@@ -39,21 +39,19 @@ class Search {
       : graph_(graph), known_(known), conditions_(graph.values.size()) {}
 
   std::optional<Finding> Run() && {
-    std::vector<int> wanted;
-    for (int id = 0; id < std::ssize(graph_.values); ++id) {
-      const symbolic::Value& value = graph_.values[id];
-      if (value.producer >= 0 ? !IsPartOfCheck(graph_.nodes[value.producer]) : IsAtHand(id)) wanted.push_back(id);
-    }
-    Evaluate(graph_, wanted, known_, [&](int id, const Tensor& tensor) { Examine(id, tensor); });
-
-    for (const int end : CheckedValues(graph_)) {
+    const std::vector<int> checked = CheckedValues(graph_);
+    if (!checked.empty()) ExamineUpTo(std::ranges::max(checked) + 1);
+    for (const int end : checked) {
       if (!conditions_[end].statistics.is_finite()) return Report(PathTo(end));
     }
+
+    const int count = static_cast<int>(graph_.values.size());
+    ExamineUpTo(count);
     for (const symbolic::Update& update : graph_.updates) {
       if (conditions_[update.value].state != State::kBad) continue;
       if (std::vector<int> path = PathTo(update.value); IsResult(path.front())) return Report(std::move(path));
     }
-    for (const int id : wanted) {
+    for (int id = 0; id < count; ++id) {
       const Condition& condition = conditions_[id];
       const bool is_cause = IsResult(id) && condition.state == State::kBad && condition.spoiled_by == kNone;
       if (is_cause && (condition.statistics.nans > 0 || condition.overflows)) return Report({id});
@@ -67,6 +65,15 @@ class Search {
   std::span<const symbolic::Operand> OperandsOf(int id) const {
     return IsResult(id) ? graph_.OperandsOf(graph_.nodes[graph_.values[id].producer])
                         : std::span<const symbolic::Operand>();
+  }
+
+  void ExamineUpTo(int end) {
+    std::vector<int> wanted;
+    for (; examined_ < end; ++examined_) {
+      const int producer = graph_.values[examined_].producer;
+      if (producer >= 0 ? !IsPartOfCheck(graph_.nodes[producer]) : IsAtHand(examined_)) wanted.push_back(examined_);
+    }
+    Evaluate(graph_, wanted, known_, [&](int id, const Tensor& tensor) { Examine(id, tensor); });
   }
 
   void Examine(int id, const Tensor& tensor) {
@@ -175,6 +182,7 @@ class Search {
   const symbolic::Graph& graph_;
   const KnownValues& known_;
   std::vector<Condition> conditions_;  // By value.
+  int examined_ = 0;
   std::vector<record::Sample> samples_;
 };
 

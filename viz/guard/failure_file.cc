@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ctime>
 #include <deque>
+#include <limits>
 #include <map>
 #include <utility>
 
@@ -89,19 +90,19 @@ std::map<int, Tensor> ReadKept(const record::Recording& recording, const record:
 // A record's graph as one that can be evaluated. Nothing in it is trusted.
 class Rebuilt {
  public:
-  Rebuilt(const record::Graph& recorded, const std::map<int, Tensor>& kept, Device device) : graph_{.device = device} {
+  Rebuilt(const record::Graph& recorded, Device device) : graph_{.device = device} {
     for (const record::Value& value : recorded.values) {
       graph_.AddValue({static_cast<symbolic::Value::Kind>(value.kind), value.dtype, value.producer, value.layout,
                        value.number.To(value.dtype)});
     }
     for (const record::Update& update : recorded.updates) graph_.updates.push_back({update.input, update.value});
-    for (const record::Op& op : recorded.ops) Add(recorded, op, kept);
+    for (const record::Op& op : recorded.ops) Add(recorded, op);
   }
 
   const symbolic::Graph& graph() const { return graph_; }
 
  private:
-  void Add(const record::Graph& recorded, const record::Op& op, const std::map<int, Tensor>& kept) {
+  void Add(const record::Graph& recorded, const record::Op& op) {
     const std::string& name = recorded.NameOf(op);
     if (std::ssize(op.attributes) > deploy::kMaxAttributes || std::ssize(op.operands) > command::kMaxOperands) {
       Fail(absl::StrCat(name, " has too many operands or attributes"));
@@ -112,18 +113,15 @@ class Rebuilt {
     OperandList stand_ins;
     for (const record::Operand& operand : op.operands) {
       const symbolic::Value& value = graph_.values[operand.value];
-      if (value.producer >= 0 && IsPartOfCheck(graph_.nodes[value.producer]) && !IsCheck(name)) {
-        Fail(absl::StrCat(name, " reads the result of the guard's check"));
-      }
       graph_.operands.push_back({operand.value, {value.dtype, value.is_number(), operand.view}});
       stand_ins.push_back(value.is_number() ? Varying(value.number)
                                             : Unbound({value.layout.count()}, {value.dtype}).AsStrided(operand.view));
     }
     if (node.op != nullptr) return CheckResults(node, stand_ins);
-    node.op = &unknown_ops_.emplace_back(command::OpDef{.name = name});
-    for (int result = op.first_result; result < op.first_result + op.result_count; ++result) {
-      if (!kept.contains(result) && !IsPartOfCheck(node)) Fail(absl::StrCat("it lacks the result of ", name));
-    }
+    node.op = &unknown_ops_.emplace_back(command::OpDef{
+        .name = name,
+        .infer = [](command::Inference& /*in*/) { Fail("this op is not built in, and its result was not kept"); },
+        .lower = [](command::Lowering& /*l*/) {}});
   }
 
   void CheckResults(const symbolic::Node& node, const OperandList& operands) const {
@@ -165,7 +163,7 @@ Replayed ReplayFrom(const record::Recording& recording) {
   SetThreadCount(std::clamp(recording.info().threads, 1, 256));
 
   const std::map<int, Tensor> kept = ReadKept(recording, program.graph, device);
-  const Rebuilt rebuilt(program.graph, kept, device);
+  const Rebuilt rebuilt(program.graph, device);
   const auto known = [&](int value) { return kept.contains(value) ? kept.at(value) : Tensor(); };
   replayed.found = FailureOf(program, replayed.recorded.problem.step, Diagnose(rebuilt.graph(), known));
   return replayed;
@@ -174,10 +172,15 @@ Replayed ReplayFrom(const record::Recording& recording) {
 }  // namespace
 
 void SaveFailure(const fs::path& folder, const symbolic::Graph& graph, const KnownValues& known, Failure& failure) {
+  // A replay that finds a checked value bad goes no further, and so needs nothing of the optimiser.
+  const std::vector<int> checked = CheckedValues(graph);
+  const std::vector<int>& path = failure.problem.path;
+  const bool stops_at_check = !path.empty() && std::ranges::count(checked, path.back()) > 0;
+  const int last = stops_at_check ? std::ranges::max(checked) : std::numeric_limits<int>::max();
   std::vector<int> kept;
   for (int id = 0; id < std::ssize(graph.values); ++id) {
     const symbolic::Value& value = graph.values[id];
-    if (IsKept(graph, value) && (!value.is_input() || known(id).defined())) kept.push_back(id);
+    if (IsKept(graph, value) && (value.is_input() ? known(id).defined() : id <= last)) kept.push_back(id);
   }
   const std::unique_ptr<record::RecordingWriter> writer = Create(folder, failure.problem);
   absl::Cleanup remove = [&] { unlink(std::exchange(failure.problem.failure_file, {}).c_str()); };
