@@ -13,7 +13,8 @@ namespace nnc::compiler {
 // Bounds on a fused kernel, which keep compilation linear and a kernel's values mostly in registers.
 inline constexpr int kMaxFusedInstructions = 256;
 inline constexpr int kMaxFusedBuffers = 32;
-inline constexpr std::string_view kTooLarge = "together they would pass a kernel's 256 instructions or 32 buffers";
+inline constexpr std::string_view kTooLarge =
+    "together they have over 256 instructions or 32 buffers, a kernel's limit";
 
 // By buffer; -1 where there is none.
 struct Dataflow {

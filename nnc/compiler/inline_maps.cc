@@ -37,7 +37,7 @@ class Inliner {
  private:
   struct Option {
     int reader;
-    Kernel kernel;
+    Substituted code;
     double extra_cost;
   };
 
@@ -74,11 +74,11 @@ class Inliner {
     // A commit that read other lasting state could have to run both before and after that state's own commit.
     if (step.commits) return Refuse(result, reader, "the reader writes lasting state");
     if (TooLargeTogether(producer, step)) return Refuse(result, reader, kTooLarge);
-    std::optional<Kernel> kernel = Substitute(*KernelOf(producer), *KernelOf(step));
-    if (!kernel) return Refuse(result, reader, "its addresses are computed or masked, or cut across the value's axes");
-    if (kernel->code.size() > kMaxFusedInstructions) return Refuse(result, reader, kTooLarge);
-    const double extra_cost = EstimateCost(*kernel) - EstimateCost(*KernelOf(step));
-    return Option{reader, *std::move(kernel), extra_cost};
+    std::optional<Substituted> code = Substitute(*KernelOf(producer), *KernelOf(step));
+    if (!code) return Refuse(result, reader, "its addresses are computed or masked, or cut across the value's axes");
+    if (code->kernel.code.size() > kMaxFusedInstructions) return Refuse(result, reader, kTooLarge);
+    const double extra_cost = EstimateCost(code->kernel) - EstimateCost(*KernelOf(step));
+    return Option{reader, *std::move(code), extra_cost};
   }
 
   void Consider(Step& producer) {
@@ -102,8 +102,10 @@ class Inliner {
                           : "it has to be stored anyway, and loading it is cheaper");
         continue;
       }
-      plan_.steps[option.reader].work = std::move(option.kernel);
-      Absorb(plan_, plan_.steps[option.reader], producer, runtime::Receipt::Fate::kInlined);
+      Step& reader = plan_.steps[option.reader];
+      reader.work = std::move(option.code.kernel);
+      for (const int node : option.code.dead_origins) std::erase(reader.origins, node);
+      Absorb(plan_, reader, producer, runtime::Receipt::Fate::kInlined);
     }
     // Frees the code at once, since a long chain would otherwise hold a copy at every link.
     if (should_vanish) producer = {};

@@ -61,6 +61,19 @@ int NodeThatWrites(const symbolic::Graph& graph, const runtime::Plan& plan, cons
   return value >= 0 ? graph.values[value].producer : step.origins.back();
 }
 
+// Where a node's own last part has gone into its reader, it is that reader which stands apart from the rest.
+int NextNode(const Step& step, int node) {
+  const auto* kernel = std::get_if<Kernel>(&step.work);
+  if (kernel == nullptr) return node;
+  const auto is_its = [&](kernel::Id arg) {
+    return arg != kernel::kNone && kernel->code[arg].origin == node && IsWork(kernel->code[arg]);
+  };
+  for (const Instruction& code : kernel->code) {
+    if (code.origin != node && std::ranges::any_of(code.args, is_its)) return code.origin;
+  }
+  return node;
+}
+
 }  // namespace
 
 void Refusals::NoteNotInlined(int buffer, const Step& reader, std::string_view reason) {
@@ -100,8 +113,9 @@ std::vector<Refusal> Refusals::Of(const symbolic::Graph& graph, const runtime::P
       if (flow.writer[buffer] < 0) continue;
       const Step& writer = plan.steps[flow.writer[buffer]];
       const int producer = NodeThatWrites(graph, plan, writer, buffer);
-      if (producer == user || !seen.emplace(producer, user).second) continue;
-      refusals.push_back({producer, user, ReasonFor(writer, reader, buffer, loader)});
+      const int other = user == producer ? NextNode(reader, user) : user;
+      if (producer == other || !seen.emplace(producer, other).second) continue;
+      refusals.push_back({producer, other, ReasonFor(writer, reader, buffer, loader)});
     }
   }
   return refusals;

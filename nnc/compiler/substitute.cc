@@ -1,8 +1,10 @@
 #include "nnc/compiler/substitute.h"
 
+#include <map>
 #include <utility>
 #include <vector>
 
+#include "nnc/compiler/compiler.h"
 #include "nnc/kernel/axes.h"
 #include "nnc/kernel/builder.h"
 
@@ -78,9 +80,31 @@ Id AddProducer(kernel::Builder& builder, const Kernel& producer, const std::vect
   return ids[producer.code.back().args[0]];
 }
 
+// `ids` says what each of the reader's instructions has become. Work that was folded into a constant still counts.
+std::vector<int> DeadOrigins(const Kernel& reader, const kernel::Builder& builder, const std::vector<Id>& ids) {
+  if (!Contains(reader, kernel::Op::kSelect)) return {};
+  // The reader ends with a store, which is always added.
+  std::vector<bool> is_live(ids.back() + 1);
+  for (Id id = ids.back(); id >= 0; --id) {
+    is_live[id] = is_live[id] || IsStore(builder[id].op) || IsConstant(builder[id].op);
+    for (const Id arg : builder[id].args) {
+      if (is_live[id] && arg != kernel::kNone) is_live[arg] = true;
+    }
+  }
+  std::map<int, bool> has_live_work;
+  for (size_t id = 0; id < ids.size(); ++id) {
+    if (IsWork(reader.code[id])) has_live_work[reader.code[id].origin] |= is_live[ids[id]];
+  }
+  std::vector<int> dead;
+  for (const auto& [origin, is_needed] : has_live_work) {
+    if (!is_needed) dead.push_back(origin);
+  }
+  return dead;
+}
+
 }  // namespace
 
-std::optional<Kernel> Substitute(const Kernel& producer, Kernel reader) {
+std::optional<Substituted> Substitute(const Kernel& producer, Kernel reader) {
   const int buffer = producer.code.back().buffer;
   for (Id id = 0; id < std::ssize(reader.code); ++id) {
     if (reader.code[id].buffer != buffer) continue;
@@ -99,8 +123,9 @@ std::optional<Kernel> Substitute(const Kernel& producer, Kernel reader) {
       return std::nullopt;
     }
   }
-  Kernel result = std::move(builder).Finish();
-  SimplifyAxes(result);
+  Substituted result = {.dead_origins = DeadOrigins(reader, builder, ids)};
+  result.kernel = std::move(builder).Finish();
+  SimplifyAxes(result.kernel);
   return result;
 }
 

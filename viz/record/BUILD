@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "nnc_library")
+load("//tools:rules.bzl", "nnc_library", "nnc_test")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -95,5 +95,40 @@ nnc_library(
         ":record",
         "//nnc/runtime",
         "//nnc/symbolic",
+    ],
+)
+
+nnc_test(
+    name = "format_test",
+    srcs = [
+        "encoding_test.cc",
+        "example_records.cc",
+        "example_records.h",
+        "recording_test.cc",
+        "socket_test.cc",
+        "wire.h",
+    ],
+    deps = [
+        ":encoding",
+        ":labels",
+        ":recording",
+        ":socket",
+        "//models/io:file",
+        "//tests/support:fuzz",
+        "//viz/dot:program_dot",
+    ],
+)
+
+nnc_test(
+    name = "describe_test",
+    deps = [
+        ":describe",
+        ":encoding",
+        "//nnc/compiler",
+        "//nnc/dynamic:observer",
+        "//nnc/ops",
+        "//tests/random_graphs:random_program",
+        "//viz/dot",
+        "//viz/dot:program_dot",
     ],
 )

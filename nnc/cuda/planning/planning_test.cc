@@ -144,6 +144,12 @@ TEST_F(MakeTasksTest, CommitsALibrarysResultByACopy) {
   EXPECT_THAT(list.tasks[1].writes, ElementsAre(2));
 }
 
+TEST_F(MakeTasksTest, GivesTheSourceOfOneStep) {
+  plan_.steps.push_back({command::CopyKernel(Dense({8, 8}, 2), Dense({8, 8}, 0))});
+  EXPECT_THAT(SourceOfStep(plan_, 0, options_.target), IsEmpty());
+  EXPECT_EQ(SourceOfStep(plan_, 1, options_.target), TextsOf(MakeTasks(plan_, options_)).at(0));
+}
+
 TEST_F(MakeTasksTest, FailsIfTheLibraryDeclines) {
   options_.workspace_for = [](const LibraryCall&) { return std::nullopt; };
   EXPECT_THAT([&] { MakeTasks(plan_, options_); }, testing::ThrowsMessage<Error>(HasSubstr("matmul of f32[8, 8]")));
