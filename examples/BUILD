@@ -5,6 +5,7 @@ exports_files(["quickstart.cc"])
 nnc_binary(
     name = "quickstart",
     srcs = ["quickstart.cc"],
+    visibility = ["//tests:__subpackages__"],
     deps = ["//:nnc"],
 )
 

@@ -57,3 +57,15 @@ sh_test(
     ],
     tags = ["block-network"],
 )
+
+nnc_test(
+    name = "watch_command_test",
+    data = [
+        "//examples:quickstart",
+        "//tools:nnc",
+    ],
+    deps = [
+        "//viz/probe:test_viewer",
+        "//viz/record:recording",
+    ],
+)

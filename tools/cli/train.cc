@@ -8,6 +8,7 @@
 #include <csignal>
 #include <cstdint>
 #include <filesystem>
+#include <iostream>
 #include <limits>
 #include <memory>
 #include <optional>
@@ -26,6 +27,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/run_display.h"
 #include "tools/cli/run_settings.h"
+#include "tools/cli/run_watching.h"
 
 namespace nnc::cli {
 namespace {
@@ -42,6 +44,7 @@ struct TrainFlags {
   double checkpoint_seconds = 60;
   double timeout_seconds = 300;
   bool json = false;
+  WatchFlags watch;
 };
 
 std::atomic<int> caught_signal = 0;
@@ -94,6 +97,7 @@ class TrainCommand {
 
   void Run() {
     if (processes_ != nullptr && !flags_.run.threads) SetThreadCount(processes_->cores());
+    if (flags_.watch.view && is_first()) viewer_ = FindViewer();
     RunSettings settings = Settle();
     SetThreadCount(settings.threads);
     const Dataset data = ReadData(settings);
@@ -111,11 +115,15 @@ class TrainCommand {
     if (is_first() && !folder_) folder_.emplace(kRuns, RunName(flags_.run));
 
     TrainOptions options = OptionsFor(settings);
-    options.on_start = [&](const Progress& progress) { Start(settings, data, progress); };
     options.on_checkpoint = [&](const TensorMap& weights) {
       SaveModelFolder(folder_->path(), config, weights, data.schema);
     };
     CatchStopSignals();
+    const Probe probe = MakeProbe(settings);
+    options.on_start = [&](const Progress& progress) {
+      Start(settings, data, progress);
+      Invite(probe);
+    };
     const TrainResult result = Train(model, data, options);
     if (is_first()) Conclude(result, options);
   }
@@ -177,6 +185,26 @@ class TrainCommand {
                 }};
   }
 
+  Probe MakeProbe(const RunSettings& settings) const {
+    ProbeOptions options =
+        ProbeOptionsFor(flags_.watch, internal::FromFirst(processes_, folder_ ? folder_->path() : ""));
+    options.should_resume = [] { return caught_signal != 0; };
+    if (processes_ != nullptr) {
+      options.longest_collective_pause = std::chrono::duration<double>(flags_.timeout_seconds / 2);
+    } else if (settings.device.is_host()) {
+      // Threads on the CPU wait for one another without a deadline.
+      options.longest_collective_pause = std::chrono::duration<double>::max();
+    }
+    const OnDevice on_device(settings.device);
+    return Probe(options);
+  }
+
+  void Invite(const Probe& probe) {
+    if (!probe.socket().empty()) display_.Note("Watch it with: nnc-view " + probe.socket().string());
+    if (flags_.watch.view && !OpenViewer(viewer_, probe))
+      std::cerr << "nnc: the viewer did not open; training goes on\n";
+  }
+
   // All has been checked by now, so a run that is refused leaves its folder as it was.
   void Start(const RunSettings& settings, const Dataset& data, const Progress& progress) {
     folder_->WriteSettings(settings.ToText());
@@ -210,6 +238,7 @@ class TrainCommand {
   RunDisplay display_;
   std::optional<RunFolder> folder_;
   std::vector<std::string> notes_;
+  fs::path viewer_;
 };
 
 void TrainInEveryProcess(const TrainFlags& flags) {
@@ -271,6 +300,22 @@ void AddTrainCommand(CLI::App& app) {
       ->transform(WholeNumber(1, std::numeric_limits<int>::max()))
       ->capture_default_str();
   command.add_flag("--json", flags->json, "Print a line of JSON for each epoch");
+  WatchFlags& watch = flags->watch;
+  CLI::Option* const view = command.add_flag("--view", watch.view, "Open nnc-view on this run");
+  command.add_flag("--no-attach", watch.no_attach, "Let no viewer attach")->excludes(view);
+  CLI::Option* const record =
+      command.add_option("--record", watch.record, "A new file to record the run to, for nnc-view")
+          ->type_name("FILE")
+          ->check(not_empty);
+  command.add_option("--record-max-size", watch.record_bytes, "The most that the recording may take, such as 200M")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description(""))
+      ->type_name("SIZE")
+      ->default_str("1G")
+      ->needs(record);
+  CLI::Option* const no_guard =
+      command.add_flag("--no-guard", watch.no_guard, "Do not check each step for NaN and infinity");
+  command.add_flag("--guard-every-op", watch.guard_every_op, "Check every op for them, the optimiser's too; slow")
+      ->excludes(no_guard);
   command.callback([flags, device, &command] {
     if (command.count("--device") > 0) flags->run.device = *device;
     if (command.count("--threads") > 0) flags->run.threads = ThreadCount();
