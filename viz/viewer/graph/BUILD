@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "nnc_library")
+load("//tools:rules.bzl", "nnc_library", "nnc_test")
 
 package(default_visibility = [
     "//tests:__subpackages__",
@@ -38,5 +38,15 @@ nnc_library(
         "//viz/record:labels",
         "//viz/viewer:state",
         "//viz/viewer:ui",
+    ],
+)
+
+nnc_test(
+    name = "graph_test",
+    deps = [
+        ":graph",
+        "//viz/bench:large_program",
+        "//viz/layout:examples",
+        "//viz/viewer:harness",
     ],
 )
