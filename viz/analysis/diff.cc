@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <map>
+#include <span>
 #include <tuple>
 #include <utility>
 
@@ -50,7 +51,19 @@ class ChangeLister {
     return value == kNone ? "" : record::TypeOf(index.graph().values[value]);
   }
 
+  // An eager step begins with its first use of a parameter, so it lacks what a compiled one does to its batch before.
+  static bool IsUnseenBy(const Index& other, const Index& index, Item item) {
+    if (other.plan() != nullptr || index.plan() == nullptr || item.kind != Item::Kind::kOp) return false;
+    const auto is_parameter = [&](const record::Operand& operand) {
+      return index.graph().values[operand.value].kind == Value::Kind::kParameter;
+    };
+    return std::ranges::none_of(std::span(index.graph().ops).first(item.id + 1),
+                                [&](const record::Op& op) { return std::ranges::any_of(op.operands, is_parameter); });
+  }
+
   void List(const Pair& pair) {
+    if (!pair.before && IsUnseenBy(before_, after_, pair.after)) return;
+    if (!pair.after && IsUnseenBy(after_, before_, pair.before)) return;
     if (!pair.before) return Add(Kind::kAdded, pair, Summary(after_, pair.after));
     if (!pair.after) return Add(Kind::kRemoved, pair, Summary(before_, pair.before));
     if (pair.before.kind == Item::Kind::kOp) return ListOp(pair);

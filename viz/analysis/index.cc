@@ -229,6 +229,7 @@ int Index::OpOf(Item item) const {
 
 int Index::ValueOf(Item item) const {
   if (item.kind == Kind::kValue) return item.id;
+  if (item == Item::Group(0) && graph().loss != kNone) return graph().loss;
   int op = OpOf(item);
   if (item.kind == Kind::kGroup) {
     // A batch norm ends with the update of its running statistics, which nothing reads.
@@ -246,7 +247,6 @@ int Index::ValueOf(Item item) const {
         if (id > op && is_output(id)) op = id;
       }
     }
-    if (item.id == 0 && graph().loss != kNone) return graph().loss;
     if (op == kNone) op = last;
   }
   return op == kNone || graph().ops[op].result_count == 0 ? kNone : graph().ops[op].first_result;

@@ -229,7 +229,8 @@ Mapping::Mapping(const Index& before, const Index& after, const std::vector<Pair
       }
     }
   }
-  for (int id = 0; id < std::ssize(values); ++id) {
+  // Backwards, because a gradient that several values share belongs to the last.
+  for (int id = static_cast<int>(values.size()) - 1; id >= 0; --id) {
     if (values[id] != kNone) Join(before.gradient(id), after.gradient(values[id]));
   }
 }

@@ -36,12 +36,19 @@ std::span<const T> First(const std::vector<T>& items, int count) {
 std::string Line(std::string_view text) { return absl::StrCat("  ", record::Printable(text), "\n"); }
 std::string Percent(double share) { return absl::StrFormat("%.1f%%", 100 * share); }
 
+// Of a kernel's title, the ops that fit.
+std::string Shortened(const std::string& title) {
+  constexpr size_t kLongest = 46;
+  const size_t cut = title.size() <= kLongest ? std::string::npos : title.rfind(" + ", kLongest - 2);
+  return cut == std::string::npos ? title : title.substr(0, cut) + " + …";
+}
+
 std::string ExcerptOf(const analysis::Finding& finding, const analysis::SourceRoot& sources) {
   const int id = finding.index == nullptr ? record::kNone : finding.index->OpOf(finding.item);
   if (id == record::kNone || finding.source.empty()) return "";
   const record::Op& op = finding.index->graph().ops[id];
   const analysis::Excerpt excerpt = sources.Read(finding.index->graph().files[op.file], op.line, 1);
-  std::string text;
+  std::string text = excerpt.error.empty() ? "" : absl::StrCat("    (", excerpt.error, ")\n");
   for (int i = 0; i < std::ssize(excerpt.lines); ++i) {
     const int number = excerpt.first_line + i;
     absl::StrAppendFormat(&text, "    %s %4d  %s\n", number == op.line ? ">" : " ", number, excerpt.lines[i]);
@@ -137,7 +144,9 @@ class RunReporter {
 
     std::map<std::string, std::vector<int>> by_reason;
     for (int op = 0; op < std::ssize(fates); ++op) {
-      if (!fates[op].refusal.empty()) by_reason[fates[op].refusal].push_back(op);
+      // The first clause is the reason, and any other is why there is no way around it.
+      const std::string& reason = fates[op].refusal;
+      if (!reason.empty()) by_reason[reason.substr(0, reason.find(';'))].push_back(op);
     }
     std::vector<std::pair<std::string, std::vector<int>>> ranked(by_reason.begin(), by_reason.end());
     std::ranges::sort(ranked, {}, [](const auto& row) { return std::pair(-std::ssize(row.second), row.second[0]); });
@@ -163,7 +172,7 @@ class RunReporter {
       const bool is_kernel = total.item.kind == Item::Kind::kKernel;
       table.Add({(total.estimated ? "~" : "") + FormatSeconds(total.seconds), Percent(total.share),
                  rate(total.bytes_per_second()), rate(total.flops_per_second()),
-                 is_kernel ? absl::StrCat(total.item.id, ": ", total.label) : total.label, total.where});
+                 is_kernel ? absl::StrCat(total.item.id, ": ", Shortened(total.label)) : total.label, total.where});
       rows.emplace_back(Json::Object{{"name", JsonString(total.label)},
                                      {"kernel", is_kernel ? Json(total.item.id) : Json()},
                                      {"path", JsonString(total.where)},

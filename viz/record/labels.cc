@@ -77,7 +77,8 @@ std::string FormatBytes(double bytes) { return Scaled(bytes, 1024, std::array{"B
 
 std::string FormatSeconds(double seconds) { return Scaled(seconds * 1e9, 1000, std::array{"ns", "µs", "ms", "s"}); }
 
-std::string FormatNumber(double number) { return absl::StrFormat("%.3g", number); }
+// The sign of a NaN means nothing.
+std::string FormatNumber(double number) { return std::isnan(number) ? "nan" : absl::StrFormat("%.3g", number); }
 
 std::string FormatScaled(double amount, std::string_view unit) {
   return absl::StrCat(Scaled(amount, 1000, std::array{"", "k", "M", "G", "T", "P"}), unit);
