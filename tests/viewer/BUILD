@@ -26,3 +26,18 @@ sh_test(
         "@libraries//:bin/dot",
     ],
 )
+
+nnc_test(
+    name = "window_test",
+    size = "large",
+    data = [
+        "//viz:nnc-view",
+        "//viz/examples:demo",
+    ],
+    deps = [
+        "//models/io:file",
+        "//viz/bench:large_program",
+        "//viz/viewer:all_panels",
+        "//viz/viewer:harness",
+    ],
+)

@@ -6,13 +6,20 @@ package(default_visibility = [
 ])
 
 nnc_library(
+    name = "subprocess",
+    srcs = ["subprocess.cc"],
+    hdrs = ["subprocess.h"],
+    visibility = ["//viz/bench:__pkg__"],
+    deps = ["@libraries//:absl"],
+)
+
+nnc_library(
     name = "bench",
     srcs = [
         "comparison.cc",
         "contenders.cc",
         "measurement.cc",
         "profile.cc",
-        "subprocess.cc",
         "trial.cc",
     ],
     hdrs = [
@@ -20,11 +27,11 @@ nnc_library(
         "contenders.h",
         "measurement.h",
         "profile.h",
-        "subprocess.h",
         "trial.h",
     ],
     data = glob(["*.py"]) + ["//tools:environment"],
     deps = [
+        ":subprocess",
         "//models/io:json",
         "//nnc/core",
         "//nnc/runtime",

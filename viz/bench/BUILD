@@ -32,11 +32,29 @@ nnc_library(
 )
 
 nnc_library(
+    name = "window",
+    srcs = ["window.cc"],
+    copts = ["-O1"],
+    deps = [
+        ":bench",
+        "//models/layers",
+        "//models/optim",
+        "//nnc/dynamic",
+        "//nnc/ops",
+        "//tools/bench:subprocess",
+        "//viz/probe",
+        "//viz/viewer:all_panels",
+        "//viz/viewer:window",
+    ],
+)
+
+nnc_library(
     name = "parts",
     srcs = ["parts.cc"],
     hdrs = ["parts.h"],
     implementation_deps = [
         ":analysis",
+        ":window",
         "//viz/record:descriptor",
         "@libraries//:absl",
     ],

@@ -27,6 +27,7 @@ struct ViewerBench {
 };
 
 std::vector<Target> MeasureAnalysis(const ViewerBench& bench);
+std::vector<Target> MeasureWindow(const ViewerBench& bench);
 
 }  // namespace nnc::bench
 

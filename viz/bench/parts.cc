@@ -19,6 +19,7 @@ struct Part {
 // The first measures the process's resident memory, which the others would add to.
 constexpr std::array kParts = {
     Part{"analysis", MeasureAnalysis},
+    Part{"window", MeasureWindow},
 };
 
 }  // namespace

@@ -28,6 +28,7 @@ nnc_library(
         "commands.h",
         "headless.cc",
         "main.cc",
+        "window.cc",
     ],
     copts = ["-O1"],
     linkstatic = True,
@@ -44,6 +45,7 @@ nnc_library(
         "//viz/record:labels",
         "//viz/record:recording",
         "//viz/record:socket",
+        "//viz/viewer",
         "@libraries//:absl",
     ],
 )

@@ -13,6 +13,9 @@ inline constexpr const char* kRunHelp =
 // record, dot, report, diff and replay.
 void AddHeadlessCommands(CLI::App& app);
 
+// The window, which opens if no command is given, and screenshot.
+void AddWindowCommands(CLI::App& app);
+
 // Ends the command with exit code 1, once what it has printed is out.
 void ExitIfFound(bool found);
 

@@ -1,11 +1,10 @@
-// The nnc-view program: its window, and its benchmark.
+// The nnc-view program, and its benchmark.
 
 #include <iostream>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "nnc/core/error.h"
 #include "tools/cli/printing.h"
 #include "viz/bench/parts.h"
 #include "viz/cli/commands.h"
@@ -38,11 +37,9 @@ void AddBenchCommand(CLI::App& app) {
 
 void AddCommands(CLI::App& app) {
   app.description("Shows a training run, live or recorded. Without a command, it opens the window.");
+  AddWindowCommands(app);
   AddHeadlessCommands(app);
   AddBenchCommand(app);
-  app.callback([&app] {
-    if (app.get_subcommands().empty()) Fail("no command given; try `nnc-view --help`");
-  });
 }
 
 }  // namespace

@@ -120,8 +120,26 @@ nnc_library(
 )
 
 nnc_library(
+    name = "all_panels",
+    hdrs = ["all_panels.h"],
+    deps = [
+        "//viz/viewer/graph",
+        "//viz/viewer/panels",
+    ],
+)
+
+nnc_library(
     name = "viewer",
+    srcs = ["viewer.cc"],
     hdrs = ["viewer.h"],
+    implementation_deps = [
+        ":all_panels",
+        ":editor",
+        ":window",
+        "//models/io:file",
+        "//viz/analysis:open",
+        "@libraries//:png",
+    ],
 )
 
 nnc_test(

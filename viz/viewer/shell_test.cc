@@ -377,14 +377,14 @@ TEST(Shell, TheGraphHasHalfTheWindowAndSplittersAreRemembered) {
     EXPECT_GE(area(ui), size.x * size.y / 2);
     ui.Drag({ui.shell().AreaOf(PanelId::kGraph).x + 1, 300}, {333, 300});
     ui.Click("Memory");
-    ui.state().recent_files = {"/a \"b\".nncrec", "/\xFF"};
+    ui.state().recent_files = {"/a \"b\".nncr", "/\xFF"};
     SavePreferences(ui.shell().preferences(), file);
   }
   Harness ui(Drawing(), {.preferences = LoadPreferences(file)});
   ui.Open(Recorded());
   EXPECT_EQ(ui.shell().AreaOf(PanelId::kOutline).z, 333);
   EXPECT_EQ(ui.shell().AreaOf(PanelId::kMemory).w, 720);
-  EXPECT_THAT(ui.state().recent_files, ElementsAre("/a \"b\".nncrec"));
+  EXPECT_THAT(ui.state().recent_files, ElementsAre("/a \"b\".nncr"));
   ui.Press(ImGuiKey_Z);
   EXPECT_EQ(area(ui), 1280 * 680);
 
