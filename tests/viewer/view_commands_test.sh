@@ -65,4 +65,5 @@ grep -q 'last whole record' err
 gives 2 'missing.nncr' report missing.nncr
 gives 2 'source root is not a folder' report narrow.nncr --source-root missing
 gives 2 'needs a plan, and --stage compiled' dot narrow.nncr --color-by time
-gives 0 '"target": ?"search 100,000 ops"' bench analysis --quick --json
+gives 0 '"target": ?"search 100,000 ops"' bench --quick --json
+[[ $(wc -l <out) == 18 ]]  # V17: a line for each target.

@@ -47,6 +47,7 @@ nnc_test(
 
 nnc_library(
     name = "workloads",
+    visibility = ["//tools/cli:__pkg__", "//viz/bench:__pkg__"],
     srcs = ["workloads.cc"],
     hdrs = ["workloads.h"],
     deps = [

@@ -60,8 +60,7 @@ class Training {
 
   bool eager_;
   // As in `nnc train`.
-  std::unique_ptr<NanGuard> guard_ =
-      getenv("NOGUARD") ? nullptr : std::make_unique<NanGuard>(GuardOptions{.folder = {}});
+  NanGuard guard_{{.folder = {}}};
   OnDevice on_device_;
   RandomBatch batch_;
   Module model_;

@@ -29,6 +29,7 @@ nnc_library(
         ":printing",
         "//nnc/compiler",
         "//viz/dot:program_dot",
+        "//viz/guard",
     ],
     visibility = ["//viz/cli:__pkg__"],
     deps = [":cli11"],

@@ -16,6 +16,7 @@
 #include "nnc/core/error.h"
 #include "tools/cli/printing.h"
 #include "viz/dot/options.h"
+#include "viz/guard/guard.h"
 
 namespace nnc::cli {
 namespace {
@@ -56,6 +57,8 @@ int RunProgram(const std::string& name, void (*add_commands)(CLI::App&), int arg
     return verdict.get_exit_code();
   } catch (const CLI::ParseError& error) {
     return report(error.what(), kBadInput);
+  } catch (const NotFinite& error) {
+    return report(error.what(), failure_code);
   } catch (const Error& error) {
     return report(error.cause(), kBadInput);
   } catch (const std::exception& error) {

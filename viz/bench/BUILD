@@ -32,6 +32,43 @@ nnc_library(
 )
 
 nnc_library(
+    name = "graph",
+    srcs = ["graph.cc"],
+    deps = [
+        ":bench",
+        ":large_program",
+        "//nnc/core",
+        "//viz/record:recording",
+        "//viz/viewer:shell",
+        "//viz/viewer/graph",
+        "@libraries//:absl",
+    ],
+)
+
+nnc_library(
+    name = "probe",
+    srcs = [
+        "bounds.cc",
+        "overhead.cc",
+    ],
+    copts = ["-O1"],
+    deps = [
+        ":bench",
+        "//models/layers",
+        "//models/optim",
+        "//nnc/dynamic",
+        "//nnc/dynamic:observer",
+        "//nnc/ops",
+        "//tools/bench:workloads",
+        "//viz/probe",
+        "//viz/probe:internal_headers",
+        "//viz/record:recording",
+        "//viz/record:socket",
+        "@libraries//:absl",
+    ],
+)
+
+nnc_library(
     name = "window",
     srcs = ["window.cc"],
     copts = ["-O1"],
@@ -54,6 +91,8 @@ nnc_library(
     hdrs = ["parts.h"],
     implementation_deps = [
         ":analysis",
+        ":graph",
+        ":probe",
         ":window",
         "//viz/record:descriptor",
         "@libraries//:absl",

@@ -27,6 +27,9 @@ struct ViewerBench {
 };
 
 std::vector<Target> MeasureAnalysis(const ViewerBench& bench);
+std::vector<Target> MeasureGraph(const ViewerBench& bench);
+std::vector<Target> MeasureOverhead(const ViewerBench& bench);
+std::vector<Target> MeasureBounds(const ViewerBench& bench);
 std::vector<Target> MeasureWindow(const ViewerBench& bench);
 
 }  // namespace nnc::bench
