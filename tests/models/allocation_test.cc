@@ -109,6 +109,11 @@ TEST_F(SteadyStep, WithLargeProductsNeverCallsMalloc) {
   EXPECT_EQ(SteadyGrowth(Sequential(Flatten(), zoo::Mlp({1024, 1024, 10})), 256).allocations, 0);
 }
 
+TEST_F(SteadyStep, UnderTheNanGuardNeverCallsMalloc) {
+  const NanGuard guard({.folder = {}});
+  EXPECT_EQ(SteadyGrowth(zoo::Make("cnn"), 16).allocations, 0);
+}
+
 TEST_F(SteadyStep, OfReplicasNeverCallsMalloc) { EXPECT_EQ(SteadyGrowth(zoo::Make("cnn"), 16, 2).allocations, 0); }
 
 // oneDNN, which takes grouped convolutions, builds a map of its arguments in each call. malloc has those blocks at

@@ -51,7 +51,7 @@ class Viewer {
   // Returns what it took by that clock.
   double Frame(clockid_t clock = CLOCK_MONOTONIC) {
     const double start = Milliseconds(clock);
-    shell_.Frame();
+    shell_.Frame(/*take_news=*/true);
     for (ImTextureData* texture : ImGui::GetPlatformIO().Textures) {
       texture->SetStatus(texture->Status == ImTextureStatus_WantDestroy ? ImTextureStatus_Destroyed : ImTextureStatus_OK);
     }

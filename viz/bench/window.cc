@@ -98,7 +98,7 @@ std::vector<Target> MeasureWindow(const ViewerBench& bench) {
   viewer::State& state = shell.state();
   state.SetRun(analysis::Run::Open(socket, viewer::WakeWindow));
   while (!state.has_program()) window->Turn(0.1);
-  state.Select(Item::Op(0));
+  state.Select(analysis::Item::Op(0));
   state.run().Send(record::Control::kPause);
   MeasureLoad(*window, bench.quick ? 0.1 : 2);
   idle.measured = MeasureLoad(*window, bench.quick ? 0.1 : 3);
