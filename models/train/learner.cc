@@ -79,6 +79,12 @@ void AgreeOnGradients(const Replica& replica, bool is_idle) {
   }
 }
 
+void AddGradientsOf(Optimizer& optimizer, PooledVector<std::pair<Tensor, Tensor>>& gradients) {
+  for (const Tensor& parameter : optimizer.parameters()) {
+    if (parameter.requires_grad() && parameter.grad().defined()) gradients.emplace_back(parameter, parameter.grad());
+  }
+}
+
 void ExchangeParts(const Replica& replica) {
   const NoGrad no_grad;
   const int ranks = replica.communicator->size();
@@ -137,6 +143,21 @@ class Learner::Impl {
   void CompareReplicas() {
     if (replicas.ranks() > 1) replicas.Run(CompareWithFirst);
     batches_to_comparison = kBatchesPerComparison;
+  }
+
+  // For work that calls Backward. If it fails, some replicas may have a gradient of their own share, or have lost one.
+  void KeepGradientsOnError(absl::FunctionRef<void()> run) {
+    if (replicas.ranks() == 1) return run();
+    PooledVector<std::pair<Tensor, Tensor>> earlier;
+    for (const Replica& replica : replicas) AddGradientsOf(*replica.optimizer, earlier);
+    try {
+      run();
+    } catch (...) {
+      const Unobserved unobserved;
+      for (const Replica& replica : replicas) replica.optimizer->ClearGrad();
+      for (const auto& [parameter, gradient] : earlier) parameter.Backward(gradient);
+      throw;
+    }
   }
 
   void RunCompiled(absl::FunctionRef<void(Replica&)> work) {
@@ -251,9 +272,7 @@ class Learner::Impl {
     Optimizer& optimizer = *replica.optimizer;
     // Gradients from earlier batches have been summed already.
     PooledVector<std::pair<Tensor, Tensor>> earlier;
-    for (const Tensor& parameter : optimizer.parameters()) {
-      if (parameter.grad().defined()) earlier.emplace_back(parameter, parameter.grad());
-    }
+    AddGradientsOf(optimizer, earlier);
     optimizer.ClearGrad();
     {
       // The gradients of a stand-in are thrown away, whatever they are.
@@ -344,13 +363,14 @@ Tensor Learner::Fit(const Shares& shares, Location where) {
   const CallSite site(where);
   const Shares placed = impl_->Admit(shares);
   Tensor result;
-  impl_->RunUpdate([&](const Replica& replica) {
+  const auto fit = [&](const Replica& replica) {
     Impl::Pass pass;
     impl_->Forward(replica, placed[replica.index], pass);
     const Tensor loss = impl_->Backward(replica, pass);
     impl_->ApplyGradients(replica);
     if (replica.index == 0) result = loss;
-  });
+  };
+  impl_->KeepGradientsOnError([&] { impl_->RunUpdate(fit); });
   return result;
 }
 
@@ -374,10 +394,11 @@ Tensor Learner::Backward(Location where) {
   const std::vector<Impl::Pass> passes = std::exchange(impl_->passes, {});
   if (passes.empty()) Fail("learner: each Backward needs an Evaluate before it, outside NoGrad");
   Tensor result;
-  impl_->RunCompiled([&](const Replica& replica) {
+  const auto backward = [&](const Replica& replica) {
     const Tensor loss = impl_->Backward(replica, passes[replica.index]);
     if (replica.index == 0) result = loss;
-  });
+  };
+  impl_->KeepGradientsOnError([&] { impl_->RunCompiled(backward); });
   return result;
 }
 

@@ -59,7 +59,8 @@ class Scheduler {
   bool IsUrgent(int step) const {
     if (step == barrier_ || StartsCollective(step)) return true;
     if (Communicates(plan_.steps[step])) return false;
-    return Growth(plan_.steps[step]) <= kNegligibleBytes ||
+    const bool is_kernel = std::holds_alternative<kernel::Kernel>(plan_.steps[step].work);
+    return Growth(plan_.steps[step]) <= (is_kernel ? kNegligibleBytes : 0) ||
            std::ranges::any_of(after_[step], [&](int next) { return next != barrier_ && StartsCollective(next); });
   }
 

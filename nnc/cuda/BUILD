@@ -22,8 +22,11 @@ nnc_library(
         "devices.h",
         "plugin.h",
     ],
-    # The shared object has its own copy of nnc/core, and its errors must name the caller's line.
-    linkopts = ["-Wl,--export-dynamic-symbol=_ZN3nnc8internal18current_provenanceE"],
+    # The shared object has its own copy of nnc/core, and its errors must name the caller's line and reach the NaN guard.
+    linkopts = [
+        "-Wl,--export-dynamic-symbol=_ZN3nnc8internal18current_provenanceE",
+        "-Wl,--export-dynamic-symbol=_ZN3nnc7runtime15fault_explainerE",
+    ],
     visibility = ["//visibility:public"],
     deps = [
         "//nnc/runtime",

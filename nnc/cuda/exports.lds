@@ -1,1 +1,1 @@
-{ global: NncCudaPlugin; _ZN3nnc8internal18current_provenanceE; local: *; };
+{ global: NncCudaPlugin; _ZN3nnc8internal18current_provenanceE; _ZN3nnc7runtime15fault_explainerE; local: *; };

@@ -46,6 +46,8 @@ void Accumulate(const Tensor& output, BackwardPass& pass, const PooledVector<Ref
   for (size_t i = 0; i < targets.size(); ++i) {
     const Tensor total = pass.Take(slots[i], targets[i]->cell->value->device);
     gradients.push_back(internal::ViewOfGradient(total, slots[i]->layout, targets[i]->leaf()->layout));
+    // Observers must see the sum, which may overflow.
+    if (HasGradient(*targets[i])) gradients.back() = targets[i]->grad + gradients.back();
     // Writes to the parameter that were recorded have served their turn too, or they would pile up step after step.
     if (const Ref<internal::TapeNode> write = slots[i]->producer) write->ReleaseHistory(outer.where);
   }
@@ -55,7 +57,7 @@ void Accumulate(const Tensor& output, BackwardPass& pass, const PooledVector<Ref
     Variable* parameter = targets[i];
     Tensor gradient = std::move(gradients[i]);
     if (HasGradient(*parameter)) {
-      parameter->grad.CopyFrom(parameter->grad + gradient);
+      parameter->grad.CopyFrom(gradient);
     } else {
       parameter->grad = internal::Exclusive(std::move(gradient), parameter->leaf()->layout);
     }

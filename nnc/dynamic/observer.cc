@@ -29,6 +29,7 @@ struct Registry {
 
 constinit thread_local int64_t next_number = 0;
 constinit thread_local int current_replica = 0;
+constinit thread_local int numbering_depth = 0;
 
 // What observers compute must not join the user's region, tape or step.
 class Aside {
@@ -94,10 +95,21 @@ class ThreadStep final : public ObservedStep {
   }
 
   Tensor Follow(int value) const override {
-    const Trace::Input* input = plan == nullptr ? nullptr : call_->InputAt(value);
+    if (plan == nullptr) return log_.Follow(value);
+    const Trace::Input* input = call_->InputAt(value);
     if (input == nullptr) return {};
     Tensor follower = ShowAs(input->value, input->offset, call_->graph().values[value]);
     View::Of(follower).variable->cell = input->cell;
+    return follower;
+  }
+
+  Tensor BeforeCall(const Tensor& follower) const {
+    if (call_ == nullptr || has_run_ || !follower.defined()) return follower;
+    const Cell* cell = View::Of(follower).variable->cell.get();
+    for (const Trace::Input& input : call_->inputs()) {
+      if (input.cell.get() != cell) continue;
+      return ShowAs(input.value, follower.layout().offset, {.dtype = follower.dtype(), .layout = follower.layout()});
+    }
     return follower;
   }
 
@@ -110,7 +122,7 @@ class ThreadStep final : public ObservedStep {
     pieces_.clear();
     graph = nullptr;
     plan = nullptr;
-    trains = false;
+    trains = has_updated = false;
   }
 
   void AbandonUnlessInCall() {
@@ -182,7 +194,7 @@ class ThreadStep final : public ObservedStep {
       call_is_taped_ |= is_taped;
       return {{log_.id(), NodeCount()}, false};
     }
-    if (is_taped) CloseEarlierStep();
+    if (is_taped || (!HasGradients() && !CurrentProvenance().backward)) CloseEarlierStep();
     const bool is_elsewhere = !log_.empty() && device != log_.graph().device;
     if (log_.is_full() || (is_taped && is_elsewhere)) Abandon();
     if (log_.empty() ? !is_taped && !CurrentProvenance().backward : is_elsewhere) return {};
@@ -271,7 +283,7 @@ class ThreadStep final : public ObservedStep {
     if (log_.empty()) return;
     if (HasGradients() && log_.updates_parameter()) {
       // The program has updated its parameters by hand.
-      trains = true;
+      trains = has_updated = true;
       Finish([](runtime::Tap* /*tap*/) {});
     } else if (log_.is_full() || (!trains && TapeCounts().operations <= 0)) {
       // No gradient will come of it: it was an evaluation without NoGrad, say.
@@ -446,6 +458,7 @@ void ShowGradients(const Tensor& output, std::span<Variable* const> parameters, 
 void AddObserver(Observer& observer) {
   internal::Registry& registry = internal::Registry::Get();
   const std::scoped_lock lock(registry.mutex);
+  if (registry.observers.empty() && internal::numbering_depth == 0) internal::next_number = 0;
   registry.observers.push_back(&observer);
   ++internal::observer_count;
 }
@@ -461,11 +474,18 @@ bool VisitOpenStep(const std::function<void(const ObservedStep&)>& visit) {
   return internal::thread_step != nullptr && internal::thread_step->Visit(visit);
 }
 
+Tensor BeforeOpenCall(const Tensor& follower) {
+  return internal::thread_step != nullptr ? internal::thread_step->BeforeCall(follower) : follower;
+}
+
 NumberSteps::NumberSteps(int64_t first, int replica)
     : outer_next_(std::exchange(internal::next_number, first)),
-      outer_replica_(std::exchange(internal::current_replica, replica)) {}
+      outer_replica_(std::exchange(internal::current_replica, replica)) {
+  ++internal::numbering_depth;
+}
 
 NumberSteps::~NumberSteps() {
+  --internal::numbering_depth;
   internal::next_number = outer_next_;
   internal::current_replica = outer_replica_;
 }

@@ -60,7 +60,9 @@ class ObservedStep {
   std::span<const Piece> pieces;
   Clock::time_point start;
   bool trains = false;
-  // From the NumberSteps around it, or else how many steps this thread has trained.
+  // The program has written its parameters by hand, so nothing is left to run.
+  bool has_updated = false;
+  // From the NumberSteps around it, or else how many steps this thread has trained since there have been observers.
   int64_t number = 0;
   int replica = 0;
 
@@ -69,7 +71,8 @@ class ObservedStep {
   // Afterwards it has that call's outputs and the results of its updates. Never write the tensor. It keeps its
   // contents, at the cost of a copy if it is still held when the step writes there.
   virtual Tensor Peek(int value) const = 0;
-  // An input of a step that has a plan, as a constant that follows later writes.
+  // An input as a constant that follows later writes. Without a plan, only one of up to 1 MiB that the step has
+  // written, and no parameter.
   virtual Tensor Follow(int /*input*/) const { return {}; }
 
  protected:
@@ -101,6 +104,9 @@ void RemoveObserver(Observer& observer);
 
 // Calls `visit` with the step that this thread has begun and not finished, if it has one.
 bool VisitOpenStep(const std::function<void(const ObservedStep&)>& visit);
+
+// What ObservedStep::Follow gave, without the writes of a compiled call that this thread has yet to finish.
+Tensor BeforeOpenCall(const Tensor& follower);
 
 // Applies an op that updates its first operand, as a node of a step's graph may.
 void ApplyInPlace(const command::OpDef& op, const Tensor& target, const Tensor& source);

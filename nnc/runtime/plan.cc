@@ -8,9 +8,11 @@
 #include "absl/strings/str_replace.h"
 
 namespace nnc::runtime {
-namespace {
 
-constinit std::atomic<FaultExplainer> fault_explainer = nullptr;
+// The CUDA back end has its own copy of this file, and shares this symbol with the program.
+inline constinit std::atomic<FaultExplainer> fault_explainer = nullptr;
+
+namespace {
 
 void Collect(const Step& step, bool reads, bool writes, std::vector<int>& buffers) {
   const auto add = [&](int buffer, bool is_written) {

@@ -205,7 +205,7 @@ TEST(DotTest, GraphvizAcceptsATrainingStepAtEveryStage) {
     SCOPED_TRACE(stage);
     EXPECT_THAT(Svg(ToDot(step, {.stage = stage})), AllOf(HasSubstr("stroke-dasharray"), HasSubstr(">sgd<")));
     const std::string forward = ToDot(step, {.stage = stage, .backward = false});
-    EXPECT_THAT(forward, AllOf(Not(HasSubstr("dashed")), Not(HasSubstr("sgd"))));
+    EXPECT_THAT(forward, AllOf(Not(HasSubstr("dashed")), Not(HasSubstr("label=\"sgd"))));
     EXPECT_EQ(CountBoxes(forward, "loss"), 1);
   }
   EXPECT_THAT(ToDot(step, {.stage = "compiled"}), HasSubstr("fused kernel"));

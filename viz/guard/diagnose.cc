@@ -89,10 +89,8 @@ class Search {
       if (read.state == State::kBad && Outranks(operand.value, condition.spoiled_by))
         condition.spoiled_by = operand.value;
     }
-    if (!value.is_number()) {
-      const record::Origin origin = IsResult(id) ? record::Origin::kRecomputed : record::Origin::kStored;
-      samples_.push_back({id, origin, condition.statistics});
-    }
+    samples_.push_back(
+        {id, IsResult(id) ? record::Origin::kRecomputed : record::Origin::kStored, condition.statistics});
     if (condition.statistics.is_finite()) return;
 
     condition.overflows = Any(tensor == std::numeric_limits<double>::infinity()).Item<bool>();
@@ -133,6 +131,9 @@ class Search {
     for (const symbolic::Operand& operand : OperandsOf(cause)) wanted.push_back(operand.value);
     std::map<int, Tensor> tensors;
     Evaluate(graph_, wanted, known_, [&](int id, const Tensor& tensor) { tensors[id] = tensor; });
+    for (record::Sample& sample : samples_) {
+      if (tensors.contains(sample.value)) sample.histogram = HistogramOf(tensors[sample.value], sample.statistics);
+    }
 
     record::Problem problem{.op = graph_.values[cause].producer,
                             .value = cause,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdio>
 #include <mutex>
 #include <utility>
 
@@ -14,6 +15,7 @@
 #include "nnc/dynamic/observer.h"
 #include "viz/guard/check.h"
 #include "viz/guard/failure_file.h"
+#include "viz/guard/statistics.h"
 #include "viz/record/describe.h"
 
 namespace nnc {
@@ -30,12 +32,25 @@ struct Evidence {
   const runtime::Plan* plan;
   int64_t step;
   KnownValues known;
+  bool has_updated = false;
 };
 
 Evidence EvidenceOf(const ObservedStep& step) {
   // Without a plan a step also has some results, but a replay would not.
   const auto known = [&step](int value) { return step.graph->values[value].is_input() ? step.Peek(value) : Tensor(); };
-  return {*step.graph, step.notes, step.plan.get(), step.number, known};
+  return {*step.graph, step.notes, step.plan.get(), step.number, known, step.has_updated};
+}
+
+// Eager writes have already happened. A running mean that stayed NaN would spoil all later inference, and no check
+// would see it.
+void RestoreSpoiledState(const ObservedStep& step) {
+  if (step.plan != nullptr) return;
+  for (const symbolic::Update& update : step.graph->updates) {
+    const Tensor now = step.Follow(update.input);
+    const Tensor before = step.Peek(update.input);
+    if (!now.defined() || !before.defined()) continue;
+    if (!StatisticsOf(now).is_finite() && StatisticsOf(before).is_finite()) now.CopyFrom(before);
+  }
 }
 
 // A GPU runs behind the host, and reports a failed check at a later wait. Nothing commits in between, so the state is
@@ -75,7 +90,7 @@ class StepsInFlight {
       symbolic::Graph graph = step.program->graph;
       for (size_t id = 0; id < graph.values.size(); ++id) graph.values[id].number = step.operands[id].number;
       visit({graph, &step.program->notes, step.program->plan.get(), step.number,
-             [&](int value) { return step.operands[value].tensor; }});
+             [&](int value) { return BeforeOpenCall(step.operands[value].tensor); }});
       return true;
     }
     return false;
@@ -121,6 +136,7 @@ StepsInFlight& OwnStepsInFlight() {
 // This thread's checks are numbered from 1. Those after `shown_serial` belong to the step that is open.
 constinit thread_local int64_t last_serial = 0;
 constinit thread_local int64_t shown_serial = 0;
+constinit thread_local int allowances = 0;
 
 // The one observer that stands for all guards.
 class Guards final : public Observer {
@@ -157,6 +173,7 @@ class Guards final : public Observer {
   }
 
   Tensor OnGradients(const Tensor& output, std::span<const Tensor> gradients) override {
+    if (allowances > 0) return {};
     const Scope scope("guard");
     PooledVector<Tensor> checked;
     checked.reserve(gradients.size() + 1);
@@ -175,24 +192,34 @@ class Guards final : public Observer {
   }
 
   void OnStep(const ObservedStep& step, const RunStep& run) override {
-    const int64_t first_serial = std::exchange(shown_serial, last_serial) + 1;
-    if (!step.trains) return run(nullptr);
+    const absl::Cleanup close = [] { shown_serial = last_serial; };
+    if (!step.trains || allowances > 0) return run(nullptr);
     const Device device = step.graph->device;
     const bool runs_behind = !device.is_host() && step.plan != nullptr && !every_op_;
     if (runs_behind) {
-      OwnStepsInFlight().Add(step, first_serial, last_serial);
+      OwnStepsInFlight().Add(step, shown_serial + 1, last_serial);
       return run(nullptr);
     }
     BackendOf(device).Wait();
-    if (every_op_) {
-      const Evidence evidence = EvidenceOf(step);
-      if (std::optional<Finding> finding = Diagnose(evidence.graph, evidence.known))
-        Throw(evidence, std::move(finding));
-    }
+    if (every_op_) CheckEveryOp(step);
     run(nullptr);
   }
 
  private:
+  void CheckEveryOp(const ObservedStep& step) {
+    const Evidence evidence = EvidenceOf(step);
+    std::optional<Finding> finding;
+    try {
+      finding = Diagnose(evidence.graph, evidence.known);
+    } catch (const Error& error) {
+      if (has_warned_.exchange(true)) return;
+      std::fprintf(stderr, "nnc: the guard checks only the loss and the gradients of some steps: %s\n", error.what());
+    }
+    if (!finding) return;
+    RestoreSpoiledState(step);
+    Throw(evidence, std::move(finding));
+  }
+
   static void Explain(const runtime::Origin& origin, const kernel::Fault& fault) {
     if (origin.op != kCheckName) return;
     const auto diagnose = [](const Evidence& evidence) { Get().DiagnoseAndThrow(evidence); };
@@ -200,7 +227,12 @@ class Guards final : public Observer {
       const absl::Cleanup forget = [] { OwnStepsInFlight().Clear(); };
       OwnStepsInFlight().Visit(fault.index, diagnose);
     }
-    if (fault.index == last_serial) VisitOpenStep([&](const ObservedStep& step) { diagnose(EvidenceOf(step)); });
+    if (fault.index > shown_serial) {
+      VisitOpenStep([&](const ObservedStep& step) {
+        RestoreSpoiledState(step);
+        diagnose(EvidenceOf(step));
+      });
+    }
     ThrowUnlocated("the step is no longer at hand", origin.provenance.where);
   }
 
@@ -226,7 +258,9 @@ class Guards final : public Observer {
     const auto failure = std::make_shared<Failure>(
         FailureOf(record::Describe(evidence.graph, evidence.notes, evidence.plan), evidence.step, std::move(finding)));
     const record::Problem& problem = failure->problem;
-    std::string message = absl::StrCat("step ", problem.step, ": ", problem.message, ". The step changed no weight.");
+    std::string message = absl::StrCat(
+        "step ", problem.step, ": ", problem.message,
+        evidence.has_updated ? ". The program had already updated its weights." : ". The step changed no weight.");
 
     const std::scoped_lock lock(mutex_);
     if (!options_.empty() && !options_.back()->folder.empty() && files_++ < kMaxFiles) {
@@ -248,6 +282,7 @@ class Guards final : public Observer {
   std::vector<const GuardOptions*> options_;
   std::function<void(const Failure&)> listener_;
   std::atomic<bool> every_op_ = false;
+  std::atomic<bool> has_warned_ = false;
   int files_ = 0;
 };
 
@@ -261,5 +296,8 @@ void SetFailureListener(std::function<void(const Failure&)> listener) {
 
 NanGuard::NanGuard(GuardOptions options) : options_(std::move(options)) { guard::Guards::Get().Add(options_); }
 NanGuard::~NanGuard() { guard::Guards::Get().Remove(options_); }
+
+AllowNotFinite::AllowNotFinite() { ++guard::allowances; }
+AllowNotFinite::~AllowNotFinite() { --guard::allowances; }
 
 }  // namespace nnc

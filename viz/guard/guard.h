@@ -53,6 +53,15 @@ class NanGuard {
   GuardOptions options_;
 };
 
+// While it lives, no guard checks what this thread does. It is for loss scaling, whose gradients overflow on purpose.
+class AllowNotFinite {
+ public:
+  AllowNotFinite();
+  ~AllowNotFinite();
+  AllowNotFinite(const AllowNotFinite&) = delete;
+  AllowNotFinite& operator=(const AllowNotFinite&) = delete;
+};
+
 }  // namespace nnc
 
 #endif  // VIZ_GUARD_GUARD_H_

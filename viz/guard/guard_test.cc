@@ -182,6 +182,93 @@ TEST_P(Guarded, FindsAGradientThatOverflowsInAProductOfFiniteFactors) {
   EXPECT_EQ(error.failure().problem.index, (Dims{7, 0}));
 }
 
+TEST_P(Guarded, FindsANanInTheFirstOfTwoBackwardPasses) {
+  const Tensor w = Ones({2}).RequireGrad();
+  Sgd optimizer({w}, {.lr = 0.1});
+  auto step = Step([&](const Tensor& a, const Tensor& b) {
+    for (const Tensor& x : {a, b}) optimizer.Backward(Sum(Log(w * x)));
+    optimizer.Step();
+  });
+  const NotFinite error = Caught([&] { step(FromValues({1, 0}), Ones({2})); });
+  EXPECT_EQ(OpOf(error.failure()), "log");
+  EXPECT_TRUE(test::Exactly(w, {1, 1}));
+}
+
+TEST_P(Guarded, FindsGradientsThatOverflowOnlyInTheirSum) {
+  const Tensor w = Zeros({2}).RequireGrad();
+  Sgd optimizer({w}, {.lr = 0.1});
+  auto step = Step([&] {
+    for (int i = 0; i < 2; ++i) optimizer.Backward(Sum(w * 3e38));
+    optimizer.Step();
+  });
+  EXPECT_EQ(OpOf(Caught(step).failure()), "add");
+  EXPECT_TRUE(test::Exactly(w, {0, 0}));
+}
+
+TEST_P(Guarded, LeavesNoNanInRunningStatistics) {
+  const Module model = Sequential(Linear(3), BatchNorm1d());
+  Sgd optimizer(model, {.lr = 0.1});
+  auto step = Step([&](const Tensor& x) { optimizer.Minimize(Sum(Square(model(x)))); });
+  step(Randn({4, 2}));
+  const Tensor mean = model.tensor("1.running_mean").Clone();
+  const Tensor bad = Full({4, 2}, kNan);
+  Caught([&] { step(bad); });
+  EXPECT_TRUE(Agree(model.tensor("1.running_mean"), mean, 0));
+  EXPECT_TRUE(All(IsFinite(model.tensor("1.running_var"))).Item<bool>());
+}
+
+TEST_P(Guarded, LetsLossScalingOverflow) {
+  const Tensor w = Ones({2}).RequireGrad();
+  auto scaled = Step([&] {
+    const AllowNotFinite allow;
+    (Sum(w * 1e30) * 1e30).Backward();
+  });
+  scaled();
+  EXPECT_TRUE(test::Exactly(w.grad(), {kInf, kInf}));
+  Caught([&] { Sum(w).Backward(); });
+}
+
+TEST(Guard, SaysSoIfAnUpdateByHandHasHappened) {
+  const NanGuard guard({.folder = {}, .every_op = true});
+  const Tensor w = Ones({2}).RequireGrad();
+  Sum(w * 0).Backward();
+  {
+    const NoGrad no_grad;
+    w.CopyFrom(w - w.grad() / Abs(w.grad()));
+  }
+  EXPECT_THAT(Caught([&] { Sum(w); }).what(), HasSubstr("had already updated its weights"));
+}
+
+TEST(Guard, CheckingEveryOpReadsNoFreedMemoryAndBearsALostInput) {
+  const NanGuard guard({.folder = {}, .every_op = true});
+  const Tensor w = Ones({2}).RequireGrad();
+  Sgd optimizer({w}, {.lr = 1});
+  std::vector<float> image = {1, 2};
+  Sum(Log(Borrow(image, {2}).RequireGrad())).Backward();
+  image = {-1, -1};
+  optimizer.Minimize(Sum(w));
+
+  const Tensor replay_buffer = Ones({1 << 19});
+  const Tensor loss = Sum(w * replay_buffer.Narrow(0, 0, 2));
+  replay_buffer[9].Fill(2);
+  optimizer.Minimize(loss);
+  EXPECT_TRUE(test::Exactly(w, {-1, -1}));
+}
+
+TEST(Guard, KeepsNoBatchOfAnEvaluation) {
+  const NanGuard guard({.folder = {}});
+  const Tensor w = Ones({2}).RequireGrad();
+  Sum(w * 2);
+  const NoGrad no_grad;
+  bool is_released = false;
+  {
+    const Tensor batch = Ones({2});
+    batch.OnRelease([&] { is_released = true; });
+    Sum(w * batch);
+  }
+  EXPECT_TRUE(is_released);
+}
+
 TEST_P(Guarded, OnlyTheSlowerModeSeesTheOptimiser) {
   const Tensor w = Ones({2}).RequireGrad().SetName("w");
   Adam optimizer({w});
@@ -310,6 +397,23 @@ TEST_P(Guarded, NamesTheOpOnWhicheverReplicaAndLetsAnIdleOneBe) {
   EXPECT_EQ(error.failure().problem.step, 2);
   for (int i = 0; i < 2; ++i) EXPECT_TRUE(Agree(learner.model(i).Parameters()[0].To(device()), weights, 0));
   ExpectItReplays(error.failure());
+}
+
+TEST_P(Guarded, AStoppedStepLeavesEveryReplicaItsEarlierGradients) {
+  if (!device().is_host() && cuda::DeviceCount() < 2) GTEST_SKIP() << "it needs two GPUs";
+  Learner learner(Linear(1, {.bias = false}), {{{2, 2}}},
+                  {.loss = MseLoss(), .device = device(), .replicas = 2, .compile = compiled()});
+  const auto batch = [&](double last) { return learner.Split({{FromValues({1, 2, 3, last}, {2, 2})}, Ones({2, 1})}); };
+  const auto gradient = [&](int replica) { return learner.model(replica).Parameters()[0].grad(); };
+  Caught([&] { learner.Fit(batch(kNan)); });
+  for (int i = 0; i < 2; ++i) EXPECT_FALSE(gradient(i).defined());
+
+  learner.Evaluate(batch(4));
+  learner.Backward();
+  const Tensor earlier = gradient(0).Clone();
+  learner.Evaluate(batch(kNan));
+  Caught([&] { learner.Backward(); });
+  for (int i = 0; i < 2; ++i) EXPECT_TRUE(Agree(gradient(i).To(device()), earlier, 0));
 }
 
 }  // namespace

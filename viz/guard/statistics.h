@@ -21,7 +21,7 @@ record::Statistics StatisticsOf(const Tensor& tensor);
 
 // The finite elements in even bins from the tensor's min to its max: one bin if those are equal, and none if no element
 // is finite.
-std::vector<int64_t> HistogramOf(const Tensor& tensor, const record::Statistics& statistics, int bins);
+std::vector<int64_t> HistogramOf(const Tensor& tensor, const record::Statistics& statistics, int bins = 64);
 
 }  // namespace nnc::guard
 

@@ -42,6 +42,7 @@ class Bytes {
   size_t size() const { return size_; }
   // The user holds a pointer to them, and may change them unseen.
   bool is_exposed() const { return is_exposed_; }
+  bool is_borrowed() const { return is_exposed_ && owner_ == nullptr; }
   void Expose() { is_exposed_ = true; }
 
  private:

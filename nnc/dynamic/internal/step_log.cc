@@ -34,11 +34,18 @@ Tensor ShowAs(Ref<Value> value, int64_t offset, const symbolic::Value& type) {
   return View::Wrap(std::move(variable), type.dtype, {type.layout.shape, type.layout.strides, offset});
 }
 
+Tensor FollowAs(Ref<Cell> cell, int64_t offset, const symbolic::Value& type) {
+  Tensor follower = ShowAs(cell->value, offset, type);
+  View::Of(follower).variable->cell = std::move(cell);
+  return follower;
+}
+
 void StepLog::Clear() {
   static constinit std::atomic<uint64_t> last_id = 0;
   id_ = last_id.fetch_add(1, std::memory_order_relaxed) + 1;
   graph_.Clear();
   places_.clear();
+  borrowed_.clear();
   Empty(inputs_);
   Empty(update_of_);
   held_bytes_ = 0;
@@ -81,6 +88,12 @@ symbolic::Operand StepLog::Read(Value& value, command::TensorType view, bool is_
   // The user may change or free exposed bytes at any time, so each use is an input of its own.
   if (value.bytes.is_exposed() && !is_parameter) {
     if (!whole || value.byte_count() <= kMaxCopiedBytes) Keep(symbol, CopyOfStretch(value, offset, length));
+  } else if (value.bytes.is_borrowed()) {
+    // A parameter stays one input, known by its address, although its bytes may be freed before the step ends.
+    Keep(symbol, CopyOfStretch(value, offset, length));
+    held_bytes_ += value.byte_count();
+    borrowed_.emplace_back(&value);
+    inputs_.try_emplace({&value, offset, length}, symbol);
   } else {
     places_[symbol] = {&value, Ref(&value), offset};
     inputs_.try_emplace({&value, offset, length}, symbol);
@@ -96,7 +109,7 @@ void StepLog::Release(const Value& value) {
   });
 }
 
-void StepLog::NoteWrite(const Value& old, int next) {
+void StepLog::NoteWrite(const Value& old, int next, const Ref<Cell>& cell) {
   const int previous = Find(old);
   if (previous < 0) return;
   const symbolic::Value& type = graph_.values[previous];
@@ -104,6 +117,7 @@ void StepLog::NoteWrite(const Value& old, int next) {
   if (type.is_input()) {
     update_of_[next] = static_cast<int>(graph_.updates.size());
     graph_.updates.push_back({previous, next});
+    if (type.kind != Kind::kParameter && old.byte_count() <= kMaxCopiedBytes) places_[previous].written = cell;
   } else if (const auto earlier = update_of_.extract(previous)) {
     graph_.updates[update_of_[next] = earlier.mapped()].value = next;
   }
@@ -130,7 +144,7 @@ void StepLog::AddOp(const command::OpDef& op, Views operands, const command::Att
   places_.resize(graph_.values.size());
   if (target == nullptr) return;
   const Value& old = *target->cell->value;
-  NoteWrite(old, result);
+  NoteWrite(old, result, target->cell);
   if (target->leaf() == nullptr && old.stamp.step != id_ && old.byte_count() > kMaxCopiedBytes) Release(old);
 }
 
@@ -175,7 +189,7 @@ std::span<const int> StepLog::AddCall(const Trace& call) {
     graph_.nodes.push_back(std::move(node));
   }
   for (const Trace::Input& input : call.inputs()) {
-    if (input.is_written) NoteWrite(*input.value, from_call_[input.cell->value->symbol]);
+    if (input.is_written) NoteWrite(*input.value, from_call_[input.cell->value->symbol], input.cell);
   }
   return from_call_;
 }
@@ -203,6 +217,12 @@ void StepLog::NameResults(const Trace& call, std::span<const Ref<Value>> outputs
   };
   for (size_t i = 0; i < outputs.size(); ++i) name(outputs[i], theirs.outputs[i]);
   for (const symbolic::Update& update : theirs.updates) name(call.InputAt(update.input)->cell->value, update.value);
+}
+
+Tensor StepLog::Follow(int symbol) const {
+  const Place& place = places_.at(symbol);
+  const bool is_ready = place.written && place.written->value->state == Value::State::kReady;
+  return is_ready ? FollowAs(place.written, place.offset, graph_.values[symbol]) : Tensor();
 }
 
 Tensor StepLog::Peek(int symbol) const {

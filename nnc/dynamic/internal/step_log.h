@@ -17,6 +17,8 @@ namespace nnc::internal {
 
 // A constant that shows `value` from `offset` on, as the graph's value `type` lies.
 Tensor ShowAs(Ref<Value> value, int64_t offset, const symbolic::Value& type);
+// Likewise for whatever value `cell` has.
+Tensor FollowAs(Ref<Cell> cell, int64_t offset, const symbolic::Value& type);
 
 class StepLog {
  public:
@@ -50,24 +52,28 @@ class StepLog {
   // For Peek, until the step ends.
   void Keep(int symbol, Ref<Value> value) { places_[symbol] = {.value = value.get(), .held = std::move(value)}; }
   Tensor Peek(int symbol) const;
+  // Undefined unless it is a small input that the step has written, and no parameter.
+  Tensor Follow(int symbol) const;
 
  private:
   struct Place {
     Value* value = nullptr;
     Ref<Value> held;  // Null while a call holds `value` instead.
     int64_t offset = 0;
+    Ref<Cell> written;
   };
 
   int AddValue(symbolic::Value value);
   // The operand through which a node reads `view` of `value`. Only the stretch that it reads becomes an input, unless
   // `whole`, so that another batch of the same data set gives the same graph.
   symbolic::Operand Read(Value& value, command::TensorType view, bool is_parameter, bool whole);
-  void NoteWrite(const Value& old, int next);
+  void NoteWrite(const Value& old, int next, const Ref<Cell>& cell);
   void Release(const Value& value);
 
   uint64_t id_ = 0;
   symbolic::Graph graph_;
-  std::vector<Place> places_;  // By value.
+  std::vector<Place> places_;         // By value.
+  std::vector<Ref<Value>> borrowed_;  // Keys of `inputs_` that no place holds.
   // By the value, and the offset and length of the stretch.
   absl::flat_hash_map<std::tuple<const Value*, int64_t, int64_t>, int> inputs_;
   // The entry of graph_.updates that ends in a value.
