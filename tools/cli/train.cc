@@ -125,6 +125,7 @@ class TrainCommand {
       Invite(probe);
     };
     const TrainResult result = Train(model, data, options);
+    if (result.end == TrainResult::End::kStopped) probe.MarkStopped();
     if (is_first()) Conclude(result, options);
   }
 
@@ -290,6 +291,7 @@ void AddTrainCommand(CLI::App& app) {
   command.add_flag("--resume", flags->resume, "Go on with the run in that folder, or the latest under runs/");
   command.add_option("--checkpoint-seconds", flags->checkpoint_seconds, "The longest time between checkpoints")
       ->transform(WholeNumber(0, std::numeric_limits<int>::max()))
+      ->type_name("INT")
       ->capture_default_str();
   AddDeviceOption(command, *device);
   AddThreadsOption(command);
@@ -298,6 +300,7 @@ void AddTrainCommand(CLI::App& app) {
       ->default_str("1");
   command.add_option("--timeout", flags->timeout_seconds, "Under mpirun or srun, the seconds to wait for a rank")
       ->transform(WholeNumber(1, std::numeric_limits<int>::max()))
+      ->type_name("INT")
       ->capture_default_str();
   command.add_flag("--json", flags->json, "Print a line of JSON for each epoch");
   WatchFlags& watch = flags->watch;

@@ -16,7 +16,6 @@ namespace {
 using record::kNone;
 using Span = record::Timeline::Span;
 
-constexpr int kHistogramBins = 64;
 // Of the elements that one viewer gets from one step.
 constexpr int64_t kMaxWindowElements = 2 * record::Window::kMaxElements;
 // The activations that can give exactly 0.
@@ -95,8 +94,9 @@ Inspection::Inspection(const ObservedStep& step, int64_t number, const Program& 
 
 void Inspection::AskForSurvey() {
   if (questions_.survey == Questions::Survey::kNothing) return;
-  for (int id = 0; id < std::ssize(step_.graph->values); ++id) {
-    if (step_.graph->values[id].is_number()) continue;
+  const std::vector<record::Value>& values = program_.described().graph.values;
+  for (int id = 0; id < std::ssize(values); ++id) {
+    if (values[id].kind == record::Value::Kind::kConstant) continue;
     if (questions_.survey == Questions::Survey::kAllValues || reader_->is_stored(id)) subjects_[id].is_sampled = true;
   }
 }
@@ -152,7 +152,7 @@ void Inspection::Look(int value, const Tensor& tensor, record::Origin origin, co
   if (subject.is_sampled) {
     record::Sample& sample = samples_.samples.emplace_back(value, origin, guard::StatisticsOf(tensor));
     subject.statistics = sample.statistics;
-    if (subject.is_watched) sample.histogram = guard::HistogramOf(tensor, sample.statistics, kHistogramBins);
+    if (subject.is_watched) sample.histogram = guard::HistogramOf(tensor, sample.statistics);
   }
   if (subject.is_activation) health_.activations.push_back(DeadUnitsOf(value, tensor));
   if (before.defined()) {

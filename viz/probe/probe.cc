@@ -95,6 +95,10 @@ bool Probe::WaitForViewer(std::chrono::milliseconds timeout) const {
   return !impl_->socket.empty() && impl_->sampler->orders().WaitForViewer(timeout);
 }
 
+void Probe::MarkStopped() const {
+  if (impl_->sampler) impl_->sampler->MarkStopped();
+}
+
 void internal::StartProbeFromEnvironment() {
   const char* const setting = std::getenv(kVariable);
   if (setting == nullptr || *setting == '\0') return;

@@ -34,7 +34,7 @@ struct ProbeOptions {
   // A file to record to, and the most bytes that it may take.
   std::filesystem::path record;
   int64_t max_record_bytes = int64_t{1} << 30;
-  // Values whose histograms it records, by the paths that the viewer shows, such as "blocks/3/relu".
+  // Values whose histograms it records, by the paths that the viewer shows, such as "blocks.3/relu".
   std::vector<std::string> watch;
 
   // The NanGuard that it holds, if any.
@@ -64,6 +64,8 @@ class Probe {
   const std::filesystem::path& socket() const;
   // So that a viewer sees a run from its first step. Returns whether one is attached.
   bool WaitForViewer(std::chrono::milliseconds timeout) const;
+  // So that the run ends as stopped, as by a signal, and not as finished.
+  void MarkStopped() const;
 
  private:
   class Impl;

@@ -217,7 +217,8 @@ TEST_P(Probing, RecordsHealthAndTimes) {
   EXPECT_EQ(AllIn<record::Progress>(file).at(0).loss, 14);
   EXPECT_EQ(AllIn<record::Explanation>(file).size(), compiled() ? 1 : 0);
   ASSERT_EQ(AllIn<record::Health>(file).size(), 2);
-  const record::Health health = AllIn<record::Health>(file)[0];
+  record::Health health = AllIn<record::Health>(file)[0];
+  std::ranges::sort(health.parameters, {}, &record::Health::Parameter::weight_rms);
   ASSERT_EQ(health.parameters.size(), 2);
   EXPECT_DOUBLE_EQ(health.parameters[0].weight_rms, 1);
   EXPECT_DOUBLE_EQ(health.parameters[0].gradient_rms.value(), std::sqrt((16 + 36) / 4.0));
@@ -364,6 +365,28 @@ TEST(Probe, ShowsEvaluationOnlyInAProgramThatNeverTrains) {
     EXPECT_EQ(AllIn<record::Progress>(file).back().step, trains ? 1 : 2);
     EXPECT_EQ(AllIn<record::Samples>(file).size(), trains ? 2 : 3);
   }
+}
+
+TEST_P(Probing, ARecordingEndsWithTheLastStepAndShowsNoChangingNumberAsAConstant) {
+  const fs::path file = NewPath("run.nncr");
+  {
+    const Probe probe(Private({.record = file}));
+    const Tensor weight = Ones({}).RequireGrad();
+    AdamW optimizer({weight}, {.lr = 0});
+    auto step = Step([&](double shift) { optimizer.Minimize(weight * 0.25 + shift); });
+    for (int i = 0; i < 40; ++i) step(100 + i);
+    probe.MarkStopped();
+  }
+  EXPECT_EQ(AllIn<record::Status>(file).back().state, State::kStopped);
+  const record::Progress last = AllIn<record::Progress>(file).back();
+  EXPECT_EQ(last.step, 39);
+  EXPECT_EQ(last.loss, 139.25);
+  std::set<double> constants;
+  for (const record::Value& value : record::Recording(file).ReadProgram(last.program).graph.values) {
+    if (value.kind == record::Value::Kind::kConstant) constants.insert(value.number.AsDouble());
+  }
+  EXPECT_TRUE(constants.contains(0.25));
+  EXPECT_EQ(constants.lower_bound(100), constants.end());
 }
 
 TEST(Probe, AFullDiskStopsOnlyTheRecording) {

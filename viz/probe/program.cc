@@ -20,12 +20,18 @@ int NewId() {
 
 }  // namespace
 
-Program::Program(const ObservedStep& step)
+Program::Program(const ObservedStep& step, const Program* earlier)
     : id_(NewId()),
       graph_(*step.graph),
       notes_(*step.notes),
       original_plan_(step.plan),
       options_{.threads = ThreadCount()} {
+  for (int id = 0; id < std::ssize(graph_.values); ++id) {
+    if (graph_.values[id].kind != symbolic::Value::Kind::kConstant) continue;
+    const bool stays = earlier == nullptr || (std::ranges::binary_search(earlier->constants_, id) &&
+                                              earlier->graph_.values[id].number == graph_.values[id].number);
+    (stays ? constants_ : changed_constants_).push_back(id);
+  }
   if (step.plan == nullptr) return;
   // A copy, so that no communicator outlives its owner for the probe's sake.
   for (runtime::Step& kernel : plan_.emplace(*step.plan).steps) {
@@ -45,9 +51,16 @@ bool Program::Matches(const ObservedStep& step) const {
   return !original_plan_.owner_before(step.plan) && !step.plan.owner_before(original_plan_);
 }
 
+bool Program::IsOutdatedBy(const ObservedStep& step) const {
+  return std::ranges::any_of(constants_,
+                             [&](int id) { return graph_.values[id].number != step.graph->values[id].number; });
+}
+
 const record::Program& Program::described() const {
   const std::scoped_lock lock(mutex_);
-  if (!described_) described_.emplace(record::Describe(graph_, &notes_, plan_ ? &*plan_ : nullptr)).id = id_;
+  if (described_) return *described_;
+  described_.emplace(record::Describe(graph_, &notes_, plan_ ? &*plan_ : nullptr)).id = id_;
+  for (const int id : changed_constants_) described_->graph.values[id].kind = record::Value::Kind::kVaryingNumber;
   return *described_;
 }
 
@@ -73,21 +86,26 @@ record::GeneratedSource Program::SourceOf(int kernel) const {
   return {id_, kernel, BackendOf(graph_.device).GeneratedSource(*plan_, kernel, options_)};
 }
 
-std::shared_ptr<Program> LivePrograms::Find(const ObservedStep& step) {
+std::pair<std::shared_ptr<Program>, bool> LivePrograms::FindOrAdd(const ObservedStep& step) {
   const auto found = std::ranges::find_if(programs_, [&](const auto& program) { return program->Matches(step); });
-  if (found == programs_.end()) return nullptr;
+  if (found == programs_.end()) {
+    programs_.insert(programs_.begin(), std::make_shared<Program>(step));
+    RetireOldest();
+    return {programs_.front(), true};
+  }
   std::rotate(programs_.begin(), found, found + 1);
-  return programs_.front();
+  std::shared_ptr<Program>& program = programs_.front();
+  const bool is_outdated = program->IsOutdatedBy(step);
+  if (is_outdated) program = std::make_shared<Program>(step, program.get());
+  return {program, is_outdated};
 }
 
-std::shared_ptr<Program> LivePrograms::Add(const ObservedStep& step) {
-  programs_.insert(programs_.begin(), std::make_shared<Program>(step));
+void LivePrograms::RetireOldest() {
   int retired = 0;
   for (std::shared_ptr<Program>& program : programs_) {
     if (!program->is_compiled_in() && ++retired > kMaxRetiredPrograms) program = nullptr;
   }
   std::erase(programs_, nullptr);
-  return programs_.front();
 }
 
 }  // namespace nnc::probe

@@ -19,7 +19,8 @@ namespace nnc::probe {
 // Copying a step is all that the training thread must do. Any thread may ask for the rest, which is made on first use.
 class Program {
  public:
-  explicit Program(const ObservedStep& step);
+  // `earlier`, if any, matches the step. Numbers that differ from its own are marked as varying.
+  explicit Program(const ObservedStep& step, const Program* earlier = nullptr);
   explicit Program(record::Program described);
 
   int id() const { return id_; }
@@ -27,6 +28,8 @@ class Program {
   int64_t bytes() const;
   bool has_plan() const { return plan_.has_value(); }
   bool Matches(const ObservedStep& step) const;
+  // Whether a step that it matches has other numbers where it shows constants.
+  bool IsOutdatedBy(const ObservedStep& step) const;
   // Whether a compiled function still has its plan.
   bool is_compiled_in() const { return !original_plan_.expired(); }
 
@@ -46,6 +49,8 @@ class Program {
   int id_;
   symbolic::Graph graph_;
   StepNotes notes_;
+  std::vector<int> constants_;
+  std::vector<int> changed_constants_;
   std::optional<runtime::Plan> plan_;
   std::weak_ptr<const runtime::Plan> original_plan_;
   runtime::PlanOptions options_;
@@ -58,11 +63,12 @@ class Program {
 // Keeps the programs whose plans are in use, and the last few others.
 class LivePrograms {
  public:
-  // Null if it has none like the step's.
-  std::shared_ptr<Program> Find(const ObservedStep& step);
-  std::shared_ptr<Program> Add(const ObservedStep& step);
+  // Also whether it is new.
+  std::pair<std::shared_ptr<Program>, bool> FindOrAdd(const ObservedStep& step);
 
  private:
+  void RetireOldest();
+
   std::vector<std::shared_ptr<Program>> programs_;  // The one used last comes first.
 };
 

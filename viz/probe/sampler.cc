@@ -4,6 +4,7 @@
 #include <exception>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/hash/hash.h"
 #include "nnc/core/threads.h"
 #include "nnc/dynamic/backends.h"
 #include "nnc/dynamic/uninitialized.h"
@@ -24,9 +25,13 @@ constexpr auto kBetweenAsking = 20ms;
 
 // Tells apart steps that train different parameters.
 uint64_t TurnKey(const symbolic::Graph& graph) {
-  if (graph.updates.empty()) return 0;
-  const symbolic::Value& last = graph.values[graph.updates.back().input];
-  return reinterpret_cast<uintptr_t>(last.name.get()) + last.layout.count();
+  uint64_t key = 0;
+  for (const symbolic::Update& update : graph.updates) {
+    const symbolic::Value& value = graph.values[update.input];
+    if (value.kind == symbolic::Value::Kind::kParameter)
+      key = absl::HashOf(key, value.name.get(), value.layout.count());
+  }
+  return key;
 }
 
 bool HasCollective(const symbolic::Graph& graph) {
@@ -38,17 +43,33 @@ bool NamesValues(const Watches& watches) {
       watches, [](const auto& entry) { return !entry.second.paths.empty() || !entry.second.views.empty(); });
 }
 
+// Whether `a` can stand for `b`.
 bool IsSameStep(const record::Program& a, const record::Program& b) {
+  const auto same_value = [](const record::Value& x, const record::Value& y) {
+    return x.layout == y.layout && (x.kind != record::Value::Kind::kConstant || x.number == y.number);
+  };
   const auto same_op = [](const record::Op& x, const record::Op& y) {
     return x.type == y.type && x.line == y.line && x.scope == y.scope && x.attributes == y.attributes;
   };
   return a.plan.has_value() == b.plan.has_value() && std::ranges::equal(a.graph.ops, b.graph.ops, same_op) &&
-         std::ranges::equal(a.graph.values, b.graph.values, {}, &record::Value::layout, &record::Value::layout);
+         std::ranges::equal(a.graph.values, b.graph.values, same_value);
 }
 
 }  // namespace
 
+void Losses::Skip(record::Progress progress, const std::shared_ptr<Program>& program, const Tensor& loss) {
+  const bool is_on_host = loss.defined() && loss.device().is_host();
+  if (is_on_host) progress.loss = loss.Item<double>();
+  skipped_ = {progress, program, is_on_host ? Tensor() : loss};
+}
+
+void Losses::Finish() {
+  if (const std::optional<Skipped> last = std::exchange(skipped_, {})) Add(last->progress, last->program, last->loss);
+  Flush();
+}
+
 void Losses::Add(record::Progress progress, const std::shared_ptr<Program>& program, const Tensor& loss) {
+  skipped_.reset();
   if (loss.defined() && loss.device().is_host()) progress.loss = loss.Item<double>();
   const bool is_remote = loss.defined() && !progress.loss;
   if (!is_remote && pending_.empty()) return server_.Post(progress, program);
@@ -98,8 +119,9 @@ Sampler::Sampler(ProbeOptions options)
 Sampler::~Sampler() {
   is_closing_ = true;
   RemoveObserver(*this);
-  OrWarn("the last steps had an error", [&] { losses_.Flush(); });
+  OrWarn("the last steps had an error", [&] { losses_.Finish(); });
   guard::SetFailureListener(nullptr);
+  if (is_stopped_) server_->SetState(State::kStopped);
   if (std::uncaught_exceptions() > exceptions_) server_->SetState(State::kFailed);
   // While the programs that it may have yet to explain are alive.
   server_.reset();
@@ -143,7 +165,7 @@ void Sampler::OnStep(const ObservedStep& step, const RunStep& run) {
     latest_ = {};
     losses_.Wait();
     OrWarn(kSkipped, [&] {
-      losses_.Flush();
+      losses_.Finish();
       server_->Begin(step.graph->device, ThreadCount());
     });
   }
@@ -192,10 +214,11 @@ void Sampler::Follow(const ObservedStep& step, const RunStep& run, Clock::time_p
   const Clock::duration in_tap = inspection ? inspection->time_in_tap() : Clock::duration();
   int64_t bytes = 0;
   OrWarn(kSkipped, [&] {
-    if (choice.progress && program != nullptr) {
+    if (program != nullptr) {
       const double seconds = Seconds((recorded - step.start) + (ran - launched) - in_tap).count();
-      losses_.Add({number, program->id(), SecondsAt(step.start), std::max(0.0, seconds)}, program,
-                  step.notes->loss >= 0 && step.trains ? step.Peek(step.notes->loss) : Tensor());
+      const record::Progress progress = {number, program->id(), SecondsAt(step.start), std::max(0.0, seconds)};
+      const Tensor loss = step.notes->loss >= 0 && step.trains ? step.Peek(step.notes->loss) : Tensor();
+      choice.progress ? losses_.Add(progress, program, loss) : losses_.Skip(progress, program, loss);
     }
     if (inspection) bytes = PostAnswers(*inspection, program);
   });
@@ -207,8 +230,8 @@ void Sampler::Follow(const ObservedStep& step, const RunStep& run, Clock::time_p
 }
 
 std::shared_ptr<Program> Sampler::ProgramOf(const ObservedStep& step) {
-  std::shared_ptr<Program> program = programs_.Find(step);
-  if (program == nullptr) server_->Announce(program = programs_.Add(step));
+  auto [program, is_new] = programs_.FindOrAdd(step);
+  if (is_new) server_->Announce(program);
   return program;
 }
 
@@ -249,7 +272,7 @@ void Sampler::Pause(const ObservedStep& step, int64_t number) {
   BackendOf(step.graph->device).Wait();
   std::shared_ptr<Program> program;
   OrWarn(kSkipped, [&] {
-    losses_.Flush();
+    losses_.Finish();
     program = ProgramOf(step);
     server_->SetState(State::kPaused);
   });
@@ -268,6 +291,7 @@ void Sampler::Pause(const ObservedStep& step, int64_t number) {
 void Sampler::Report(const guard::Failure& failure) {
   std::shared_ptr<Program> program;
   if (const std::scoped_lock lock(mutex_); owner_ == std::this_thread::get_id()) {
+    losses_.Finish();
     // Viewers already have the times and the passes of that one.
     for (const std::shared_ptr<Program>& seen : latest_) {
       if (seen != nullptr && IsSameStep(seen->described(), failure.program)) program = seen;

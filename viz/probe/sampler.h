@@ -31,12 +31,21 @@ class Losses {
 
   // `loss` may be undefined.
   void Add(record::Progress progress, const std::shared_ptr<Program>& program, const Tensor& loss);
+  // Posts nothing, unless no other step follows before Finish.
+  void Skip(record::Progress progress, const std::shared_ptr<Program>& program, const Tensor& loss);
   bool IsDue(double now, bool is_watched) const;
   // Also throws what the program's earlier steps on that device have left to report.
   void Wait() const;
   void Flush();
+  // When the run pauses, fails or ends.
+  void Finish();
 
  private:
+  struct Skipped {
+    record::Progress progress;
+    std::shared_ptr<Program> program;
+    Tensor loss;  // If it has yet to be read.
+  };
   struct Pending {
     record::Progress progress;
     std::shared_ptr<Program> program;
@@ -45,6 +54,7 @@ class Losses {
 
   Server& server_;
   std::vector<Pending> pending_;
+  std::optional<Skipped> skipped_;
   Tensor slots_;  // Eight bytes for each.
 };
 
@@ -56,6 +66,7 @@ class Sampler final : public Observer {
 
   const std::filesystem::path& socket() const { return server_->socket(); }
   OrderBook& orders() { return server_->orders(); }
+  void MarkStopped() { is_stopped_ = true; }
 
   void OnStep(const ObservedStep& step, const RunStep& run) override;
   Tensor OnGradients(const Tensor& output, std::span<const Tensor> gradients) override;
@@ -79,6 +90,7 @@ class Sampler final : public Observer {
   std::unique_ptr<Server> server_;
   std::atomic<bool> has_trained_ = false;
   std::atomic<bool> is_closing_ = false;
+  std::atomic<bool> is_stopped_ = false;
 
   std::mutex mutex_;
   std::thread::id owner_;

@@ -386,10 +386,11 @@ void Server::Finish() {
   listener_.reset();
   Deliver(TakeInbox());
   helper_.Stop(/*finishes_all=*/recording_.has_value());
-  SetState(state_ == record::Status::State::kFailed ? state_.load() : record::Status::State::kFinished);
+  SetState(record::Status{state_}.is_final() ? state_.load() : record::Status::State::kFinished);
   Deliver(TakeInbox());
   Record([&] {
     recording_->Close();
+    if (recording_->is_too_small()) Warn("the recording has no step", "its size limit leaves no room for the graph");
     // A program that failed before its first step must be able to try again with the same file.
     if (state_ == record::Status::State::kFailed && recorded_programs_.empty()) remove(recording_path_);
   });

@@ -20,7 +20,7 @@ constexpr Buffer::Place LastOf(Buffer::Place /*any*/) { return Buffer::Place::kT
 constexpr Link::Kind LastOf(Link::Kind /*any*/) { return Link::Kind::kWrites; }
 constexpr Kernel::Kind LastOf(Kernel::Kind /*any*/) { return Kernel::Kind::kCollective; }
 constexpr Receipt::Fate LastOf(Receipt::Fate /*any*/) { return Receipt::Fate::kApart; }
-constexpr Status::State LastOf(Status::State /*any*/) { return Status::State::kFailed; }
+constexpr Status::State LastOf(Status::State /*any*/) { return Status::State::kStopped; }
 constexpr Timeline::Span::Lane LastOf(Timeline::Span::Lane /*any*/) { return Timeline::Span::Lane::kStream; }
 constexpr Origin LastOf(Origin /*any*/) { return Origin::kRecomputed; }
 constexpr Control LastOf(Control /*any*/) { return Control::kRunOneStep; }

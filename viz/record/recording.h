@@ -55,6 +55,8 @@ class RecordingWriter {
 
   int64_t bytes() const;
   int64_t thinned() const;
+  // Whether its cap has left no room for any program, and so for any step.
+  bool is_too_small() const;
 
  private:
   class Impl;

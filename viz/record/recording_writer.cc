@@ -182,9 +182,7 @@ class RecordingWriter::Impl {
         input_bytes_ += std::ssize(frame);
         return file_.Append(frame);
       case KindOf<Progress>():
-        last_progress_.clear();
-        if (!Keep(Passes(kind, key), frame, ordinary_limit_)) last_progress_ = frame;
-        return;
+        return AppendProgress(key, frame);
       case KindOf<Explanation>():
       case KindOf<GeneratedSource>():
         Keep(written_programs_.contains(key), frame, ordinary_limit_);
@@ -208,6 +206,7 @@ class RecordingWriter::Impl {
 
   int64_t bytes() const { return file_.bytes(); }
   int64_t thinned() const { return thinned_; }
+  bool is_too_small() const { return thinned_ > 0 && written_programs_.empty(); }
 
  private:
   int64_t used() const { return file_.bytes() - input_bytes_; }
@@ -251,6 +250,15 @@ class RecordingWriter::Impl {
     waiting_programs_.Add(id, frame);
   }
 
+  void AppendProgress(int64_t step, std::string_view frame) {
+    if (Keep(Passes(KindOf<Progress>(), step), frame, ordinary_limit_)) {
+      last_progress_ = {};
+    } else {
+      last_progress_[0] = frame;
+      if (written_programs_.contains(ProgramOfFrame(frame))) last_progress_[1] = frame;
+    }
+  }
+
   void AppendProblem(int64_t step, std::string_view frame) {
     if (Keep(true, frame, problem_step_ ? limit_ : kNoSizeLimit)) problem_step_ = step;
     file_.Flush();
@@ -258,8 +266,7 @@ class RecordingWriter::Impl {
 
   void AppendStatus(const Status& status) {
     status_ = status;
-    const bool is_final = status.state == Status::State::kFinished || status.state == Status::State::kFailed;
-    if (is_final && !std::exchange(has_ended_, true)) {
+    if (status.is_final() && !std::exchange(has_ended_, true)) {
       WriteLastProgress();
       WriteStatus();
     } else if (Passes(KindOf<Status>(), status.step) && Fits(kClosingBytes / 4, ordinary_limit_)) {
@@ -279,10 +286,11 @@ class RecordingWriter::Impl {
   }
 
   void WriteLastProgress() {
-    if (last_progress_.empty()) return;
-    --thinned_;
-    const std::string frame = std::exchange(last_progress_, {});
-    Keep(true, frame, written_programs_.contains(ProgramOfFrame(frame)) ? kNoSizeLimit : limit_);
+    for (const std::string& frame : std::exchange(last_progress_, {})) {
+      if (frame.empty()) continue;
+      --thinned_;
+      if (Keep(true, frame, written_programs_.contains(ProgramOfFrame(frame)) ? kNoSizeLimit : limit_)) return;
+    }
   }
 
   FrameFile file_;
@@ -296,7 +304,8 @@ class RecordingWriter::Impl {
   absl::flat_hash_set<int> written_programs_;
   WaitingPrograms waiting_programs_;
   std::optional<int64_t> problem_step_;
-  std::string last_progress_;  // If it was left out.
+  // If they were left out: the last, and the last whose program is in the file.
+  std::array<std::string, 2> last_progress_;
   Status status_;
   bool is_status_written_ = true;
   bool has_ended_ = false;
@@ -324,5 +333,6 @@ void RecordingWriter::Flush() { impl_->Flush(); }
 void RecordingWriter::Close() { impl_->Close(); }
 int64_t RecordingWriter::bytes() const { return impl_->bytes(); }
 int64_t RecordingWriter::thinned() const { return impl_->thinned(); }
+bool RecordingWriter::is_too_small() const { return impl_->is_too_small(); }
 
 }  // namespace nnc::record

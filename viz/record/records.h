@@ -26,7 +26,9 @@ struct RunInfo {
 };
 
 struct Status {
-  enum class State : uint8_t { kRunning, kPaused, kFinished, kFailed };
+  enum class State : uint8_t { kRunning, kPaused, kFinished, kFailed, kStopped };
+
+  bool is_final() const { return state != State::kRunning && state != State::kPaused; }
 
   State state = State::kRunning;
   int64_t step = 0;     // The next to run.
@@ -34,7 +36,7 @@ struct Status {
   int64_t thinned = 0;  // Records that this recording has left out, to stay within its size.
 };
 
-// One for each step.
+// One for each step, or about one a millisecond if steps are faster, and one for the last.
 struct Progress {
   int64_t step = 0;
   int program = 0;
