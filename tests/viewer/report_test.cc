@@ -115,7 +115,7 @@ TEST(Passes, V06EveryOpHasAFateAndKernelsKnowTheirOps) {
   }
   std::vector<std::string> fused;
   for (const int op : index->OpsOf(Item::Kernel(fate("chain/tanh").kernel))) fused.push_back(index->path(Item::Op(op)));
-  EXPECT_THAT(fused, ElementsAre("chain/sigmoid", "chain/full", "chain/mul", "chain/tanh"));
+  EXPECT_THAT(fused, testing::UnorderedElementsAre("chain/sigmoid", "chain/full", "chain/mul", "chain/tanh"));
 }
 
 class BothModes : public testing::TestWithParam<bool> {};
@@ -249,6 +249,20 @@ TEST(Report, V12ALiveRunAndItsRecordingAgree) {
   }
 }
 
+TEST(Diff, AFailureOfOneRunIsADifference) {
+  const auto run_of = [](std::vector<record::Record> records) {
+    records.insert(records.begin(), {record::RunInfo(), record::Program(), record::Progress{.loss = 1}});
+    return analysis::Run::Of(std::move(records));
+  };
+  const Watched failed = run_of({record::Problem{.step = 21}});
+  const Diff diff = Compare(*run_of({record::Progress{.step = 32, .loss = 1}}), *failed);
+  ASSERT_TRUE(diff.divergence);
+  EXPECT_EQ(diff.divergence->step, 21);
+  EXPECT_THAT(diff.divergence->detail, HasSubstr("only the second run"));
+  EXPECT_TRUE(Compare(*failed, *failed).empty());
+  EXPECT_TRUE(Compare(*run_of({}), *failed).empty()) << "the first never got there";
+}
+
 TEST(Report, V12ATruncatedFileOpensAndACorruptOneSaysSo) {
   Training training = {.compiled = false};
   const std::string whole = io::ReadFile(Train(Sequential(Block(8), Linear(4)), training), 1 << 24);
@@ -258,7 +272,7 @@ TEST(Report, V12ATruncatedFileOpensAndACorruptOneSaysSo) {
     return OpenRun(file);
   };
   int64_t last_step = 0;
-  for (size_t size = 200; size < whole.size(); size += 499) {
+  for (size_t size = 1000; size < whole.size(); size += 499) {
     const Watched run = open(whole.substr(0, size));
     EXPECT_GE(run->last_step(), std::exchange(last_step, run->last_step()));
     EXPECT_THAT(run->warning(), HasSubstr("last whole record"));

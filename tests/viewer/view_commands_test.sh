@@ -34,6 +34,17 @@ done
 "$nnc" merge narrow -o model.safetensors >/dev/null
 gives 0 '118282 parameters' report model.safetensors
 gives 0 'head' dot model.safetensors
+"$nnc" train mlp --epochs 1 --threads 1 --out other --record tiny.nncr --record-max-size 4K >/dev/null 2>err
+grep -q 'no room for the graph' err
+"$nnc" merge other -o other.safetensors >/dev/null
+gives 1 'first differ.*weight: mean' diff model.safetensors other.safetensors
+gives 0 '^Values: the same' diff model.safetensors model.safetensors
+gives 2 'is a folder' report other
+
+# A table's schema marks its number columns with NaN, which does no harm.
+(echo a,b,label && for i in {1..200}; do echo "$i,$((i % 7)),$((i > 100))"; done) >table.csv
+"$nnc" train mlp --data table.csv --epochs 2 --threads 1 --out table --record table.nncr >/dev/null
+gives 0 '^Problems: none' report table.nncr
 gives 2 'no graph' report narrow/model.safetensors
 
 "$demo" --blocks 0 --threads 1 --plant nan --fault-at 3 >/dev/null 2>&1 && exit 1

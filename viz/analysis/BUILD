@@ -88,6 +88,7 @@ nnc_library(
         "//models/deploy",
         "//nnc/compiler",
         "//nnc/dynamic:low_level",
+        "//viz/guard:statistics",
         "//viz/record:describe",
         "//viz/record:recording",
         "@libraries//:absl",

@@ -228,7 +228,8 @@ std::string_view Name(Kind kind) {
 Diff Compare(const Run& before, const Run& after) {
   Diff diff = {.before = before.MainIndex(), .after = after.MainIndex()};
   if (diff.before == nullptr || diff.after == nullptr) {
-    Fail(absl::StrCat((diff.before == nullptr ? before : after).path().string(), ": has no graph: no step has run"));
+    Fail(absl::StrCat((diff.before == nullptr ? before : after).path().string(),
+                      ": has no graph: no step has run, or none fitted its size limit"));
   }
   const std::vector<Pair> pairs = MatchPrograms(*diff.before, *diff.after);
   const ChangeLister lister(diff, pairs);

@@ -142,6 +142,20 @@ std::optional<int64_t> NextStep(const Run& run, int64_t step) {
   return progress ? std::min(progress->step, sampled.value_or(kLatest)) : sampled;
 }
 
+// The first failure of `run` at a step that `other` got through.
+std::optional<Divergence> FailureOfOne(const Run& run, const Run& other, const char* which) {
+  for (const record::Problem& failure : run.failures()) {
+    if (!other.has_steps() || other.last_step() < failure.step) break;
+    if (std::ranges::count(other.failures(), failure.step, &record::Problem::step) > 0) continue;
+    const std::shared_ptr<const Index> index = run.IndexOf(failure.program);
+    const bool is_located = index != nullptr && failure.value != kNone;
+    return Divergence{.step = failure.step,
+                      .path = is_located ? index->path(Item::Value(failure.value)) : "loss",
+                      .detail = absl::StrCat("the NaN guard stopped only the ", which, " run")};
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::string Arrow(std::string_view before, std::string_view after) { return absl::StrCat(before, " → ", after); }
@@ -158,11 +172,14 @@ void FindDivergence(const Run& before, const Run& after, Diff& diff) {
   for (int64_t done = -1; !diff.divergence;) {
     const std::optional<int64_t> a = NextStep(before, done);
     const std::optional<int64_t> b = NextStep(after, done);
-    if (!a || !b) return;
+    if (!a || !b) break;
     done = std::max(*a, *b) - (a == b ? 0 : 1);
     bool compared = false;
     if (a == b) diff.divergence = comparer.Compare(done, compared);
     diff.steps_compared += compared ? 1 : 0;
+  }
+  for (const auto& failure : {FailureOfOne(before, after, "first"), FailureOfOne(after, before, "second")}) {
+    if (failure && (!diff.divergence || failure->step < diff.divergence->step)) diff.divergence = failure;
   }
 }
 

@@ -204,6 +204,7 @@ std::string Index::Label(Item item) const {
     case Kind::kValue: {
       const record::Value& value = graph().values[item.id];
       if (!value.name.empty()) return value.name;
+      if (value.kind == record::Value::Kind::kVaryingNumber) return "varies";
       if (value.is_number()) return record::FormatNumber(value.number.AsDouble());
       return value.producer == kNone ? path(item) : graph().NameOf(graph().ops[value.producer]);
     }

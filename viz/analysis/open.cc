@@ -16,6 +16,7 @@
 #include "nnc/core/threads.h"
 #include "nnc/dynamic/backends.h"
 #include "nnc/dynamic/recording.h"
+#include "viz/guard/statistics.h"
 #include "viz/record/describe.h"
 #include "viz/record/recording.h"
 
@@ -56,10 +57,24 @@ void InferScopes(record::Graph& graph) {
   }
 }
 
+// The file's tensors are the graph's last inputs.
+record::Samples SamplesOf(const symbolic::Graph& graph, std::span<const Tensor> tensors) {
+  record::Samples samples;
+  for (int id = std::ssize(graph.values) - 1; !tensors.empty(); --id) {
+    if (!graph.values[id].is_input()) continue;
+    const record::Statistics statistics = guard::StatisticsOf(tensors.back());
+    samples.samples.push_back(
+        {id, record::Origin::kStored, statistics, guard::HistogramOf(tensors.back(), statistics)});
+    tensors = tensors.first(tensors.size() - 1);
+  }
+  std::ranges::reverse(samples.samples);
+  return samples;
+}
+
 std::unique_ptr<Run> OpenModel(const std::filesystem::path& path) {
   const Device cpu = ParseDevice("cpu");
   const ExportedModel model = ExportedModel::Load(path, cpu);
-  symbolic::Graph graph = model.RecordGraph(kBatch).graph;
+  auto [graph, tensors] = model.RecordGraph(kBatch);
   // Those would be nnc's own lines.
   for (symbolic::Node& node : graph.nodes) node.provenance = {};
   const runtime::PlanOptions options = {.threads = ThreadCount()};
@@ -77,6 +92,7 @@ std::unique_ptr<Run> OpenModel(const std::filesystem::path& path) {
   records.emplace_back(record::RunInfo{.name = path.stem(), .device = "cpu", .threads = options.threads});
   records.emplace_back(std::move(program));
   records.emplace_back(record::Explain(graph, plan, BackendOf(cpu), options));
+  records.emplace_back(SamplesOf(graph, tensors));
   records.emplace_back(record::Status{.state = record::Status::State::kFinished});
   return Run::Of(std::move(records), Run::Kind::kModel, path);
 }
@@ -84,6 +100,10 @@ std::unique_ptr<Run> OpenModel(const std::filesystem::path& path) {
 }  // namespace
 
 std::unique_ptr<Run> OpenRun(const std::filesystem::path& path, std::function<void()> on_news) {
+  if (std::error_code ignored; is_directory(path, ignored)) {
+    Fail(absl::StrCat(path.string(),
+                      ": is a folder; give a run's socket, a recording, or the file that `nnc merge` makes"));
+  }
   if (std::error_code ignored; !is_regular_file(path, ignored) || record::IsRecording(path)) {
     return Run::Open(path, std::move(on_news));
   }

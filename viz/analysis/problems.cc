@@ -27,15 +27,31 @@ std::string CountBad(const record::Statistics& statistics) {
   return absl::StrCat(absl::StrJoin(parts, " and "), " of ", statistics.count, " elements.");
 }
 
-// Masks hold infinities on purpose, so only a NaN counts.
+// What a step is for: its loss and weights, their gradients and updates, and without a loss its outputs.
+bool Matters(const Index& index, int value) {
+  const record::Graph& graph = index.graph();
+  const auto is_parameter = [&](int id) {
+    return id != kNone && graph.values[id].kind == record::Value::Kind::kParameter;
+  };
+  return value == graph.loss || is_parameter(value) || is_parameter(index.primal(value)) ||
+         std::ranges::count(graph.updates, value, &record::Update::value) > 0 ||
+         (graph.loss == kNone && std::ranges::count(graph.outputs, value) > 0);
+}
+
+// Masks hold infinities on purpose, and data may mark its gaps with NaN, so only a NaN that does harm counts.
 std::optional<Finding> FindSampledNan(const Run& run, int64_t step) {
   const std::shared_ptr<const record::Samples> samples = run.SamplesAt(step);
   if (samples == nullptr) return std::nullopt;
-  const auto first =
-      std::ranges::find_if(samples->samples, [](const auto& sample) { return sample.statistics.nans > 0; });
-  if (first == samples->samples.end()) return std::nullopt;
   Finding finding = {.kind = Finding::Kind::kNotFinite, .step = samples->step, .index = run.IndexOf(samples->program)};
   if (finding.index == nullptr) return std::nullopt;
+  const auto is_harmed = [&](const record::Sample& sample) {
+    return sample.statistics.nans > 0 && Matters(*finding.index, sample.value);
+  };
+  if (std::ranges::none_of(samples->samples, is_harmed)) return std::nullopt;
+  const auto first = std::ranges::find_if(samples->samples, [&](const record::Sample& sample) {
+    return sample.statistics.nans > 0 &&
+           (finding.index->graph().values[sample.value].kind != record::Value::Kind::kInput || is_harmed(sample));
+  });
   PointAt(Item::Value(first->value), finding);
   finding.title = finding.path + " holds NaN";
   finding.detail = CountBad(first->statistics) + " It is the first sampled value that does, and may not be the cause.";
@@ -107,6 +123,11 @@ std::vector<Finding> FindProblems(const Run& run, int64_t step, const Learning& 
     if (finding && std::ranges::count(run.failures(), finding->step, &record::Problem::step) == 0) {
       findings.push_back(*std::move(finding));
     }
+  }
+  if (findings.empty() && run.status().state == record::Status::State::kFailed) {
+    findings.push_back({.step = run.status().step,
+                        .title = "the program ended with an error",
+                        .detail = "It was not the NaN guard's, so only the program's own output says what it was."});
   }
   // Causes first: a dead layer makes the gradients before it vanish.
   using enum Flag::Kind;

@@ -253,7 +253,7 @@ void Run::Send(record::Request request) {
   if (connected()) impl_->feed->Send(std::move(request));
 }
 
-bool Run::has_steps() const { return impl_->Steps().has_value(); }
+bool Run::has_steps() const { return kind() != Kind::kModel && impl_->Steps().has_value(); }
 int64_t Run::first_step() const { return impl_->Steps().value_or(std::pair(0, 0)).first; }
 int64_t Run::last_step() const { return impl_->Steps().value_or(std::pair(0, 0)).second; }
 

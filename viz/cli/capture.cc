@@ -46,11 +46,7 @@ class Recorder {
   void Add(const record::Record& record) {
     writer_.Append(record);
     ++records_;
-    if (const auto* progress = std::get_if<record::Progress>(&record)) {
-      last_step_ = progress->step;
-      first_step_ = first_step_.value_or(last_step_);
-    } else if (const auto* program = std::get_if<record::Program>(&record);
-               program && !std::exchange(has_program_, true)) {
+    if (const auto* program = std::get_if<record::Program>(&record); program && !std::exchange(has_program_, true)) {
       const record::Paths paths(program->graph);
       for (const std::string& path : capture_.watch.paths) {
         if (std::ranges::find(paths.values, path) != paths.values.end()) continue;
@@ -64,7 +60,10 @@ class Recorder {
 
   std::string Close() {
     writer_.Close();
-    const std::string steps = first_step_ ? absl::StrCat(" of steps ", *first_step_, " to ", last_step_) : "";
+    if (writer_.is_too_small()) Warn(capture_.file, "has no step: --max-size leaves no room for the graph");
+    const record::Recording written(capture_.file, /*checked_bytes=*/0);
+    const auto& kept = written.entries<record::Progress>();
+    const std::string steps = kept.empty() ? "" : absl::StrCat(" of steps ", kept.front().key, " to ", kept.back().key);
     return absl::StrCat(capture_.file.string(), ": ", records_ - writer_.thinned(), " records", steps, " in ",
                         record::FormatBytes(writer_.bytes()));
   }
@@ -73,8 +72,6 @@ class Recorder {
   const Capture& capture_;
   record::RecordingWriter writer_;
   int64_t records_ = 0;
-  std::optional<int64_t> first_step_;
-  int64_t last_step_ = 0;
   bool has_program_ = false;
 };
 

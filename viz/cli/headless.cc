@@ -117,7 +117,8 @@ void PrintDot(const Flags& flags) {
   const std::shared_ptr<const record::Explanation> explanation =
       index ? run->ExplanationOf(index->program().id) : nullptr;
   CheckIntact(*run);
-  if (index == nullptr) Fail(absl::StrCat(run->path().string(), ": has no graph: no step has run"));
+  if (index == nullptr)
+    Fail(absl::StrCat(run->path().string(), ": has no graph: no step has run, or none fitted its size limit"));
   AddMeasurements(*run, *index, options);
   std::cout << ToDot(index->program(), options, explanation.get());
   FinishOutput();

@@ -70,8 +70,7 @@ class RunReporter {
     json_.emplace_back("time", index_ == nullptr ? Json() : Time());
     json_.emplace_back("memory", index_ == nullptr ? Json() : Memory());
     json_.emplace_back("layers", Layers(learning));
-    return {std::move(text_), std::move(json_),
-            !findings.empty() || run_.status().state == record::Status::State::kFailed};
+    return {std::move(text_), std::move(json_), !findings.empty()};
   }
 
  private:
@@ -79,8 +78,9 @@ class RunReporter {
 
   Json Overview() {
     const record::Status& status = run_.status();
-    const char* state = std::array{"running", "paused", "finished", "failed"}[static_cast<int>(status.state)];
-    if (status.state <= record::Status::State::kPaused && !run_.connected()) state = "unfinished";
+    const char* state =
+        std::array{"running", "paused", "finished", "failed", "stopped"}[static_cast<int>(status.state)];
+    if (!status.is_final() && !run_.connected()) state = "unfinished";
     const std::optional<record::Progress> last = run_.ProgressAt();
     const std::optional<double> loss = last ? last->loss : std::nullopt;
     absl::StrAppend(&text_, record::Printable(absl::StrCat(run_.info().name, " on ", run_.info().device)));
@@ -121,6 +121,9 @@ class RunReporter {
     text_ += Line(absl::StrCat(parameters, " parameters; ", phases[0], " forward, ", phases[1], " backward and ",
                                phases[2], " optimiser ops, ",
                                plan ? absl::StrCat("in ", plan->kernels.size(), " kernels") : "run eagerly"));
+    if (const auto latest = run_.IndexAt(); latest != index_ && latest->groups()[0].parameters != parameters) {
+      text_ += Line("not all steps use the same parameters; this is the commonest graph");
+    }
     return Json::Object{{"parameters", parameters},
                         {"forward_ops", phases[0]},
                         {"backward_ops", phases[1]},
@@ -344,14 +347,17 @@ Report ReportOnDiff(const analysis::Diff& diff, int top) {
     divergence =
         Json::Object{{"step", first->step}, {"path", JsonString(first->path)}, {"detail", JsonString(first->detail)}};
   } else if (diff.steps_compared > 0) {
-    absl::StrAppend(&text, "Values: the same at all ", diff.steps_compared, " steps that both recorded\n");
+    absl::StrAppend(
+        &text, "Values: the same, by their statistics",
+        diff.steps_compared > 1 ? absl::StrCat(", at all ", diff.steps_compared, " steps that both recorded") : "",
+        "\n");
   } else {
     text += "Values: not compared, as no step was recorded by both\n";
   }
 
   Table costs("lrrrr");
   const auto seconds = [&](double time) { return diff.seconds_before ? FormatSeconds(time) : "-"; };
-  costs.Add({"scope", "time before", "after", "memory before", "after"});
+  costs.Add({"scope, without those in it", "time before", "after", "memory before", "after"});
   costs.Add({"(whole step, and its peak)", seconds(diff.seconds_before.value_or(0)),
              seconds(diff.seconds_after.value_or(0)), FormatBytes(diff.arena_before), FormatBytes(diff.arena_after)});
   Json::Array deltas;
@@ -365,7 +371,9 @@ Report ReportOnDiff(const analysis::Diff& diff, int top) {
                                      {"bytes_after", delta.bytes_after}});
   }
   const bool costs_differ = !diff.deltas.empty() || diff.arena_before != diff.arena_after;
-  text += costs_differ ? "Time and memory\n" + costs.ToString() : "Time and memory: the same\n";
+  text += costs_differ          ? "Time and memory\n" + costs.ToString()
+          : diff.seconds_before ? "Time and memory: the same\n"
+                                : "Memory: the same; time was not measured in both\n";
   Json json = Json::Object{{"changes", changes},
                            {"divergence", divergence},
                            {"steps_compared", diff.steps_compared},
