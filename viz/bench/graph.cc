@@ -1,5 +1,7 @@
 // The Graph panel's targets. Frames are built as for a window, up to the triangles that it would hand to OpenGL.
 
+#include "viz/viewer/graph/graph.h"
+
 #include <algorithm>
 #include <chrono>
 #include <ctime>
@@ -12,7 +14,6 @@
 #include "viz/bench/bench.h"
 #include "viz/bench/large_program.h"
 #include "viz/record/recording.h"
-#include "viz/viewer/graph/graph.h"
 #include "viz/viewer/graph/graph_panel.h"
 #include "viz/viewer/shell.h"
 
@@ -53,7 +54,8 @@ class Viewer {
     const double start = Milliseconds(clock);
     shell_.Frame(/*take_news=*/true);
     for (ImTextureData* texture : ImGui::GetPlatformIO().Textures) {
-      texture->SetStatus(texture->Status == ImTextureStatus_WantDestroy ? ImTextureStatus_Destroyed : ImTextureStatus_OK);
+      texture->SetStatus(texture->Status == ImTextureStatus_WantDestroy ? ImTextureStatus_Destroyed
+                                                                        : ImTextureStatus_OK);
     }
     return Milliseconds(clock) - start;
   }

@@ -182,7 +182,8 @@ double SlowestClick(Trainer& trainer, Viewer& viewer, int clicks) {
       if (SecondsSince(start) > 60) Fail("no statistics came for " + paths.values[value]);
       trainer.Step();
     }
-    slowest = std::max(slowest, std::chrono::duration<double>(*viewer.ArrivalOfHistogram(value) - start).count() - 2 * step);
+    slowest =
+        std::max(slowest, std::chrono::duration<double>(*viewer.ArrivalOfHistogram(value) - start).count() - 2 * step);
     viewer.Send({});
   }
   return slowest;
@@ -199,7 +200,8 @@ std::vector<Target> MeasureOverhead(const ViewerBench& bench) {
   const double seconds = bench.quick ? 0.01 : 12;
   for (const Workload& workload : Workloads()) {
     // The others' steps take under 10 ms.
-    if (bench.quick ? workload.name != "mlp-small" : workload.name != "mlp-wide" && workload.name != "resnet20") continue;
+    if (bench.quick ? workload.name != "mlp-small" : workload.name != "mlp-wide" && workload.name != "resnet20")
+      continue;
     const auto add = [&](Target& target, double figure) {
       target.measured = std::max(target.measured.value_or(figure), figure);
       absl::StrAppendFormat(&target.note, "%s%s %.2f", target.note.empty() ? "" : ", ", workload.name, figure);

@@ -18,11 +18,8 @@ struct Part {
 
 // The first measures the process's resident memory, which the others would add to.
 constexpr std::array kParts = {
-    Part{"analysis", MeasureAnalysis},
-    Part{"graph", MeasureGraph},
-    Part{"overhead", MeasureOverhead},
-    Part{"bounds", MeasureBounds},
-    Part{"window", MeasureWindow},
+    Part{"analysis", MeasureAnalysis}, Part{"graph", MeasureGraph},   Part{"overhead", MeasureOverhead},
+    Part{"bounds", MeasureBounds},     Part{"window", MeasureWindow},
 };
 
 }  // namespace

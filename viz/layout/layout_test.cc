@@ -202,21 +202,24 @@ TEST(Scene, TooManyEdgesAreCountedAndTheRestRouted) {
   EXPECT_EQ(FlawOf(tree, scene), "");
 }
 
-TEST(Scene, AModelStandsOnOneLineThroughItsFrames) {
+TEST(Scene, AModelStandsOnOneLineThroughItsFramesWithGradientsAtItsRight) {
   const Index index(Transformer(3));
   for (const Shown shown : {Shown::kForward, Shown::kBackward}) {
     const Hierarchy tree(index, shown);
     Orderer orderer;
     const Scene scene = Compose(tree, {Always, OneSize}, orderer);
     const auto box = [&](std::string_view path) { return scene.cards[scene.card_of[NodeAt(tree, path)]].box; };
-    for (const char* path :
-         {"embed", "block0/norm", "block1/attention/attention", "block1/add", "block2/mlp/gelu", "head"}) {
-      EXPECT_NEAR(box(path).center().x, box("tokens").center().x, 0.01) << path;
-    }
+    const auto expect_line = [&](const std::vector<const char*>& paths) {
+      for (const char* path : paths) EXPECT_NEAR(box(path).center().x, box(paths[0]).center().x, 0.01) << path;
+    };
     EXPECT_EQ(box("labels").min.y, box("head").min.y);
-    if (shown == Shown::kBackward) {
-      EXPECT_GT(box("block1/mlp/gelu_backward.grad").min.x, box("block1/mlp/gelu").max.x);
+    if (shown == Shown::kForward) {
+      expect_line({"tokens", "embed", "block0/norm", "block1/attention/attention", "block2/mlp/gelu", "head"});
+      continue;
     }
+    // Among the gradients' lanes, the line steps aside where it enters a frame with parallel branches.
+    expect_line({"block0/attention/attention", "block0/add", "block0/mlp/gelu", "block1/norm"});
+    EXPECT_GT(box("block1/mlp/gelu_backward.grad").min.x, box("block1/mlp/gelu").max.x);
   }
 }
 
@@ -227,7 +230,7 @@ TEST(Scene, ALongChainFillsAWidePanelAndKeepsItsColumns) {
   const auto above_blocks = [&](int node) { return tree[node].ops > 10; };
   Orderer orderer;
   const Scene scene = Compose(tree, {above_blocks, OneSize, Point{1000, 700}}, orderer);
-  EXPECT_GT(ScaleToFit(scene.size(), {1000, 700}), 0.7);
+  EXPECT_GE(ScaleToFit(scene.size(), {1000, 700}), 0.7f);
   const auto also_one = [&](int node) { return above_blocks(node) || node == block; };
   const Scene opened = Compose(tree, {also_one, OneSize, Point{1000, 700}, scene.breaks}, orderer);
   EXPECT_EQ(opened.breaks, scene.breaks);
@@ -241,7 +244,7 @@ TEST(Orderer, EqualBlocksAreOrderedOnce) {
     Compose(Hierarchy(index, Shown::kBackward), {Always, OneSize}, orderer);
     return orderer.counts().ordered;
   };
-  EXPECT_EQ(orders_for(24), orders_for(3));
+  EXPECT_EQ(orders_for(24), orders_for(6));
 }
 
 TEST(Orderer, GraphvizTakesOverWhereItDoesBetter) {

@@ -1,6 +1,9 @@
 #include "viz/viewer/commands.h"
 
+#include <imgui_internal.h>
+
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -31,6 +34,20 @@ std::string_view NameOf(ImGuiKey key) {
 }
 
 ImGuiKey KeyOf(ImGuiKeyChord chord) { return static_cast<ImGuiKey>(chord & ~ImGuiMod_Mask_); }
+
+// In a slow frame a key may go down and Ctrl come up again, and ImGui then reports the key without it.
+ImGuiKeyChord ModifiersAtLastPress() {
+  ImGuiKeyChord modifiers = ImGui::GetIO().KeyMods;
+  for (const ImGuiInputEvent& event : std::views::reverse(GImGui->InputEventsTrail)) {
+    if (event.Type != ImGuiInputEventType_Key) continue;
+    if ((event.Key.Key & ImGuiMod_Mask_) != 0) {
+      modifiers = event.Key.Down ? modifiers & ~event.Key.Key : modifiers | event.Key.Key;
+    } else if (event.Key.Down) {
+      return modifiers;
+    }
+  }
+  return ImGui::GetIO().KeyMods;
+}
 
 }  // namespace
 
@@ -113,12 +130,13 @@ void Commands::PostPressed(PanelId focus, bool typing) {
     posted_.push_back(command->id);
     return;
   }
+  const ImGuiKeyChord modifiers = ModifiersAtLastPress();
   for (const Command& command : commands_) {
     for (const Command::Key& key : command.keys) {
-      if (key.character != 0 || io.KeyMods != (key.chord & ImGuiMod_Mask_)) continue;
+      if (key.character != 0 || modifiers != (key.chord & ImGuiMod_Mask_)) continue;
       // A field has its own use for Ctrl+C and for Ctrl with an arrow.
       const bool is_letter = KeyOf(key.chord) >= ImGuiKey_A && KeyOf(key.chord) <= ImGuiKey_Z;
-      if (typing && !(io.KeyCtrl && is_letter && KeyOf(key.chord) != ImGuiKey_C)) continue;
+      if (typing && !((modifiers & ImGuiMod_Ctrl) != 0 && is_letter && KeyOf(key.chord) != ImGuiKey_C)) continue;
       if (ImGui::IsKeyPressed(KeyOf(key.chord), command.repeats) && CommandFor(key, focus) == &command) {
         posted_.push_back(command.id);
       }

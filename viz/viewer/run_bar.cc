@@ -31,6 +31,7 @@ Standing StandingOf(const Run& run, std::optional<bool> wants_pause) {
   if (run.kind() == Run::Kind::kRecording) return {"Recording", Tone::kPlain, "Only what was recorded can be shown."};
   if (state == RunState::kFinished)
     return {"Finished", Tone::kPlain, "Training has ended. What arrived is still here."};
+  if (state == RunState::kStopped) return {"Stopped", Tone::kPlain, "Training was stopped before its end."};
   if (!run.connected()) return {"Lost", Tone::kWarning, "The trainer is gone. What arrived is still here."};
   if (state == RunState::kPaused) return {"Paused", Tone::kAccent, "Training resumes if this window closes."};
   if (wants_pause == true) return {"Pausing…", Tone::kAccent, "It stops after this step."};
@@ -52,9 +53,21 @@ void Reading(std::string_view name, std::string_view number, std::string_view wi
   Text(number, style, std::max(TextWidth(widest, style), TextWidth(number, style)));
 }
 
-std::string LossText(const std::optional<record::Progress>& progress, int64_t step) {
-  return progress && progress->step == step && progress->loss ? FormatNumber(*progress->loss) : "–";
+std::optional<double> LossAt(const Run& run, int64_t step) {
+  if (const std::optional<record::Progress> progress = run.ProgressAt(step); progress && progress->step == step) {
+    return progress->loss;
+  }
+  // A step that failed has only samples.
+  const auto failure = std::ranges::find(run.failures(), step, &record::Problem::step);
+  const auto index = failure == run.failures().end() ? nullptr : run.IndexOf(failure->program);
+  if (index == nullptr || index->graph().loss == analysis::kNone) return std::nullopt;
+  const auto found = run.SampleAt(index->path(Item::Value(index->graph().loss)), step);
+  if (!found || found->step != step) return std::nullopt;
+  const record::Statistics& loss = found->sample.statistics;
+  return loss.nans > 0 ? NAN : loss.infinities > 0 ? INFINITY : loss.mean;
 }
+
+std::string LossText(std::optional<double> loss) { return loss ? FormatNumber(*loss) : "–"; }
 
 }  // namespace
 
@@ -140,11 +153,14 @@ void RunBar::DrawReadings() {
   const std::optional<record::Progress> progress = run.ProgressAt(state_.cursor());
   // A step's samples may arrive before its loss.
   const int64_t step = progress && state_.following() && IsLive() ? progress->step : state_.step();
-  Reading("step", FormatCount(step), FormatCount(std::max<int64_t>(run.last_step(), 100)));
-  if (progress && progress->step == step) Tooltip("It took " + record::FormatSeconds(progress->seconds));
+  // While it waits, the values are those of the step that is about to run, which has no loss yet.
+  const bool waits = state_.following() && IsLive() && run.status().state == RunState::kPaused;
+  Reading("step", FormatCount(waits ? run.status().step : step), FormatCount(std::max<int64_t>(run.last_step(), 100)));
+  if (!waits && progress && progress->step == step) Tooltip("It took " + record::FormatSeconds(progress->seconds));
   ImGui::SameLine(0, 1.5f * kGrid);
-  const bool is_bad = progress && progress->step == step && progress->loss && !std::isfinite(*progress->loss);
-  Reading("loss", LossText(progress, step), "0.001234", is_bad ? CurrentTheme().failure : 0);
+  const std::optional<double> loss = LossAt(run, step);
+  Reading(waits ? "last loss" : "loss", LossText(loss), "0.001234",
+          loss && !std::isfinite(*loss) ? CurrentTheme().failure : 0);
 }
 
 void RunBar::UpdateLoss() {
@@ -154,7 +170,7 @@ void RunBar::UpdateLoss() {
   loss_ = {};
   for (size_t i = 0; i < all.steps.size(); ++i) {
     // A step that has no loss is a gap, which must not look like a loss that is NaN.
-    if (std::isnan(all.values[i]) && LossText(run.ProgressAt(all.steps[i]), all.steps[i]) != "NaN") continue;
+    if (std::isnan(all.values[i]) && !std::isnan(LossAt(run, all.steps[i]).value_or(0))) continue;
     loss_.steps.push_back(all.steps[i]);
     loss_.values.push_back(all.values[i]);
   }
@@ -200,7 +216,7 @@ void RunBar::DrawScrubber(float width) {
   if (is_held) MoveCursor(step);
   DrawHairline(list, {static_cast<float>(x_of(step)), min.y}, {static_cast<float>(x_of(step)), max.y}, theme.edge);
   if (ImGui::BeginTooltip()) {
-    Text(absl::StrCat("step ", FormatCount(step), "  ·  loss ", LossText(run.ProgressAt(step), step)));
+    Text(absl::StrCat("step ", FormatCount(step), "  ·  loss ", LossText(LossAt(run, step))));
     ImGui::EndTooltip();
   }
 }

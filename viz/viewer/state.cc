@@ -124,6 +124,22 @@ void State::SetExpanded(int group, bool expanded) {
   expansion_version_ += expanded ? expanded_.insert(path).second : expanded_.erase(path) > 0;
 }
 
+// A repeat's path names its first and its last member, so it changes when one comes or goes.
+void State::KeepRepeatsOpen(const analysis::Index& next) {
+  using analysis::Group;
+  for (const Group& repeat : index_->groups()) {
+    if (repeat.kind != Group::Kind::kRepeat) continue;
+    for (const int member : repeat.groups) {
+      const Item same = next.Find(Item::Kind::kGroup, index_->groups()[member].path);
+      if (!same) continue;
+      const Group& around = next.groups()[next.groups()[same.id].parent];
+      if (around.kind != Group::Kind::kRepeat || around.path == repeat.path) continue;
+      expansion_version_ +=
+          expanded_.contains(repeat.path) ? expanded_.insert(around.path).second : expanded_.erase(around.path) > 0;
+    }
+  }
+}
+
 void State::CollapseAll() {
   expanded_.clear();
   ++expansion_version_;
@@ -200,6 +216,7 @@ void State::Refresh(bool take_news) {
   other_version_ += other_changed;
 
   if (auto index = run_ ? run_->IndexAt(cursor_) : nullptr; index != index_) {
+    if (index_ && index) KeepRepeatsOpen(*index);
     index_ = std::move(index);
     ++index_version_;
     hovered_ = {};

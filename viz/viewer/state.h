@@ -162,6 +162,7 @@ class State {
   void Resolve();
   void Arrive();
   void Reveal();
+  void KeepRepeatsOpen(const analysis::Index& next);
 
   Surroundings surroundings_;
   analysis::SourceRoot source_root_;

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <cstdlib>
 #include <mutex>
 #include <utility>
 
@@ -70,6 +71,8 @@ void WakeWindow() {
 }
 
 Window::Window(Shell& shell, const Options& options) : shell_(shell), options_(options) {
+  // Wayland's library complains on standard error where it is merely absent.
+  if (std::getenv("WAYLAND_DISPLAY") == nullptr) glfwInitHint(GLFW_PLATFORM, GLFW_PLATFORM_X11);
   if (!glfwInit()) {
     FailInGlfw("there is no display to draw on", "use `ssh -X` or `xvfb-run`, or `nnc-view report`, which needs none");
   }

@@ -143,6 +143,10 @@ void GraphPanel::Refresh() {
   } else if (model_version_ != model_->version() || is_reordered) {
     const std::vector<Scene::Card> before = picture_->scene.cards;
     LayOut(!is_new_pass);
+    // The camera follows whichever card anchors it, and from graph to graph may drift off them all.
+    const Box seen = camera_.ToScene(Box{{}, viewport_.size()});
+    const auto is_seen = [&](const Scene::Card& card) { return !card.open && card.box.Meets(seen); };
+    if (is_new_tree && std::ranges::none_of(picture_->scene.cards, is_seen)) reveal_version_ = kNone;
     if (!std::ranges::equal(before, picture_->scene.cards, {}, &Scene::Card::box, &Scene::Card::box)) fitting_.reset();
   }
   if (std::exchange(reveal_version_, model_->reveal_version()) != model_->reveal_version()) Reveal();

@@ -26,8 +26,10 @@ constexpr PanelId kOutline = PanelId::kOutline;
 
 class Ui : public Harness {
  public:
-  explicit Ui(record::Program program, std::vector<record::Record> more = {}, const layout::Graphviz& graphviz = {})
-      : Harness([&](State& state, Commands& commands) { return MakeGraphPanelsWith(state, commands, graphviz); }) {
+  explicit Ui(record::Program program, std::vector<record::Record> more = {}, const layout::Graphviz& graphviz = {},
+              const Options& options = {})
+      : Harness([&](State& state, Commands& commands) { return MakeGraphPanelsWith(state, commands, graphviz); },
+                options) {
     more.insert(more.begin(), {record::RunInfo{.name = "test"}, std::move(program), record::Progress{}});
     Open(analysis::Run::Of(std::move(more)));
   }
@@ -72,8 +74,9 @@ int ResultAt(const record::Program& program, std::string_view path) {
 MATCHER_P(IsAt, point, "") { return std::abs(arg.x - point.x) < 0.1f && std::abs(arg.y - point.y) < 0.1f; }
 
 TEST(Graph, TheFirstViewShowsTheWholeModelReadablyWithOneBlockOpen) {
-  Ui ui(Transformer(12));
-  for (const char* path : {"tokens", "block0/norm", "block0/mlp", "cross_entropy"}) EXPECT_TRUE(ui.IsInSight(path)) << path;
+  Ui ui(Transformer(12), {}, {}, {.size = {1600, 1000}});
+  for (const char* path : {"tokens", "block0/norm", "block0/mlp", "cross_entropy"})
+    EXPECT_TRUE(ui.IsInSight(path)) << path;
   for (const char* text : {"block ×12", "11 more", "8×16", "weight 8×16", "loss", "contraction"}) {
     EXPECT_TRUE(ui.Shows(text, kGraph)) << text << " is not in\n" << ui.Dump(kGraph);
   }
@@ -158,16 +161,23 @@ TEST(Graph, AClickSelectsAnOpAParameterOrAnEdgesValue) {
 TEST(Graph, KeysWalkTheGraph) {
   Ui ui(Transformer(3));
   ui.Press(ImGuiMod_Shift | ImGuiKey_Escape);
-  const std::vector<std::pair<ImGuiKey, std::string>> steps = {
-      {ImGuiKey_DownArrow, "tokens"},          {ImGuiKey_DownArrow, "embed/embedding"},
-      {ImGuiKey_UpArrow, "tokens"},            {ImGuiKey_RightArrow, "embed.weight"},
-      {ImGuiKey_DownArrow, "embed/embedding"}, {ImGuiKey_DownArrow, "block0..block2"},
-      {ImGuiKey_Enter, "block0..block2"},      {ImGuiKey_DownArrow, "block0"},
-      {ImGuiKey_RightArrow, "block1"},         {ImGuiKey_Enter, "block1"},
-      {ImGuiKey_DownArrow, "block1/norm/layer_norm"}, {ImGuiKey_DownArrow, "block1/attention"},
-      {ImGuiKey_DownArrow, "block1/add"},      {ImGuiKey_UpArrow, "block1/attention"},
-      {ImGuiKey_LeftArrow, "block0"},          {ImGuiKey_Escape, "block0..block2"},
-      {ImGuiKey_Escape, ""}};
+  const std::vector<std::pair<ImGuiKey, std::string>> steps = {{ImGuiKey_DownArrow, "tokens"},
+                                                               {ImGuiKey_DownArrow, "embed/embedding"},
+                                                               {ImGuiKey_UpArrow, "tokens"},
+                                                               {ImGuiKey_RightArrow, "embed.weight"},
+                                                               {ImGuiKey_DownArrow, "embed/embedding"},
+                                                               {ImGuiKey_DownArrow, "block0..block2"},
+                                                               {ImGuiKey_Enter, "block0..block2"},
+                                                               {ImGuiKey_DownArrow, "block0"},
+                                                               {ImGuiKey_RightArrow, "block1"},
+                                                               {ImGuiKey_Enter, "block1"},
+                                                               {ImGuiKey_DownArrow, "block1/norm/layer_norm"},
+                                                               {ImGuiKey_DownArrow, "block1/attention"},
+                                                               {ImGuiKey_DownArrow, "block1/add"},
+                                                               {ImGuiKey_UpArrow, "block1/attention"},
+                                                               {ImGuiKey_LeftArrow, "block0"},
+                                                               {ImGuiKey_Escape, "block0..block2"},
+                                                               {ImGuiKey_Escape, ""}};
   for (int i = 0; const auto& [key, path] : steps) {
     ui.Press(key);
     ASSERT_EQ(ui.selected(), path) << "step " << i++;
@@ -191,7 +201,8 @@ TEST(Graph, ASelectionMadeElsewhereIsRevealedWithItsPass) {
 
 TEST(Graph, V06AKernelLightsUpExactlyItsSourceOps) {
   record::Program program = Transformer(4);
-  program.plan = {.kernels = {{.title = "fused", .ops = {OpAt(program, "block1/add#2"), OpAt(program, "block2/norm/layer_norm")}}}};
+  program.plan = {
+      .kernels = {{.title = "fused", .ops = {OpAt(program, "block1/add#2"), OpAt(program, "block2/norm/layer_norm")}}}};
   Ui ui(program);
   ui.Select("kernel 0");
   EXPECT_THAT(ui.CardsWhere([](const Marks::Card& mark) { return mark.selected || mark.selected_inside > 0; }),
@@ -205,7 +216,8 @@ TEST(Graph, TraceDimsWhatNeitherLeadsToTheSelectionNorFollows) {
   ui.Select("block0/attention/q/matmul");
   ui.Press(ImGuiKey_T);
   const auto is_dimmed = [](const Marks::Card& mark) { return mark.dimmed; };
-  EXPECT_THAT(ui.CardsWhere(is_dimmed), UnorderedElementsAre("block0/attention/k/matmul", "block0/attention/v/matmul", "labels"));
+  EXPECT_THAT(ui.CardsWhere(is_dimmed),
+              UnorderedElementsAre("block0/attention/k/matmul", "block0/attention/v/matmul", "labels"));
   ui.Press(ImGuiKey_T);
   EXPECT_THAT(ui.CardsWhere(is_dimmed), IsEmpty());
 }
@@ -220,7 +232,8 @@ TEST(Graph, AFailureIsMarkedWithItsPathToTheLoss) {
                                    .value = path[0],
                                    .element = std::numeric_limits<double>::quiet_NaN(),
                                    .path = path};
-  const record::Samples mask = {.samples = {{.value = ResultAt(program, "embed/embedding"), .statistics = {128, 0, 0, 5}}}};
+  const record::Samples mask = {
+      .samples = {{.value = ResultAt(program, "embed/embedding"), .statistics = {128, 0, 0, 5}}}};
   Ui ui(program, {mask, problem});
   EXPECT_TRUE(ui.Shows("NaN starts here", kGraph)) << ui.Dump(kGraph);
   EXPECT_EQ(std::ranges::count(ui.graph().marks().wires, true, &Marks::Wire::on_path), 5);
@@ -234,9 +247,10 @@ TEST(Graph, AFailureIsMarkedWithItsPathToTheLoss) {
 TEST(Graph, MeasuresColourTheCardsAndAreWrittenOnThem) {
   const record::Program program = Transformer(2);
   const record::Timeline timeline = {
-      .spans = {{.first_op = OpAt(program, "embed/embedding"), .op_count = 1, .seconds = 0.001},
-                {.first_op = OpAt(program, "head/matmul"), .op_count = 1, .start = 0.001, .seconds = 0.003},
-                {.first_op = OpAt(program, "head/matmul_backward.grad"), .op_count = 1, .start = 0.004, .seconds = 0.001}}};
+      .spans = {
+          {.first_op = OpAt(program, "embed/embedding"), .op_count = 1, .seconds = 0.001},
+          {.first_op = OpAt(program, "head/matmul"), .op_count = 1, .start = 0.001, .seconds = 0.003},
+          {.first_op = OpAt(program, "head/matmul_backward.grad"), .op_count = 1, .start = 0.004, .seconds = 0.001}}};
   Ui ui(program, {timeline});
   ui.Press(ImGuiKey_C);
   EXPECT_EQ(ui.graph().marks().cards[ui.CardOf("head")].heat, 1.0f);
@@ -275,7 +289,8 @@ TEST(Graph, V11NamesAreShownAsTheyAre) {
 
 TEST(Graph, AStepWithoutOpsSaysSo) {
   Ui ui({});
-  for (const ImGuiKey key : {ImGuiKey_DownArrow, ImGuiKey_RightArrow, ImGuiKey_Enter, ImGuiKey_Escape, ImGuiKey_F}) ui.Press(key);
+  for (const ImGuiKey key : {ImGuiKey_DownArrow, ImGuiKey_RightArrow, ImGuiKey_Enter, ImGuiKey_Escape, ImGuiKey_F})
+    ui.Press(key);
   EXPECT_TRUE(ui.Shows("no forward ops", kGraph));
 }
 
@@ -293,7 +308,8 @@ TEST(Graph, V10AHundredThousandOpsOpenNestedAndFlat) {
 }
 
 TEST(Graph, V10AppearsWithGraphvizMissingOrHung) {
-  for (const std::filesystem::path& program : {std::filesystem::path("/nonexistent"), layout::Script("hangs", "sleep 600")}) {
+  for (const std::filesystem::path& program :
+       {std::filesystem::path("/nonexistent"), layout::Script("hangs", "sleep 600")}) {
     Ui ui(Transformer(2), {}, {program, std::chrono::milliseconds(100)});
     ui.state().SetRun(analysis::Run::Of({record::RunInfo{}, layout::RandomProgram(60, 3)}));
     ui.graph().model().shown = static_cast<int>(layout::Shown::kBackward);

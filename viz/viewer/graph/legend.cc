@@ -53,7 +53,7 @@ void PreviewValue(State& state, int value) {
   const analysis::Index& index = state.index();
   const record::Value& shown = index.graph().values[value];
   Property(shown.kind == record::Value::Kind::kParameter ? "Parameter" : "Type", record::TypeOf(shown));
-  if (shown.is_number()) return Property("Value", ToString(shown.number));
+  if (shown.kind == record::Value::Kind::kConstant) return Property("Value", ToString(shown.number));
   if (index.IsFusedAway(value)) Property("Stored", "no, fused away", {});
   state.Want(value);
   const std::optional<analysis::SampleOfStep> found =

@@ -20,6 +20,13 @@ void GraphModel::Sync() {
   const bool is_new_selection = selection_version_ != state_.selection_version();
   selection_version_ = state_.selection_version();
   if (is_new_tree || is_new_selection) Follow(is_new_selection);
+  if (!current_) return;
+  // In a new graph other groups may be around the selection, and it must not vanish into one.
+  if (is_new_tree && was_in_sight_) {
+    OpenAround(current_.node);
+    toggled_ = kNone;
+  }
+  was_in_sight_ = InSight(current_.node) == current_.node;
 }
 
 void GraphModel::Rebuild() {

@@ -93,6 +93,7 @@ class GraphModel {
   int reveal_version_ = 0;
   NodeMeasures seconds_;
   std::optional<std::pair<int64_t, int64_t>> seconds_key_;
+  bool was_in_sight_ = false;  // The selection, when the graph last had it.
 };
 
 }  // namespace nnc::viewer

@@ -14,7 +14,7 @@ namespace {
 
 constexpr float kIndent = 10;
 constexpr float kSymbolWidth = 16;
-constexpr float kParametersWidth = 40;
+constexpr float kParametersWidth = 44;
 constexpr float kTimeWidth = 44;
 constexpr float kLeastNameWidth = 96;
 
@@ -52,7 +52,9 @@ class OutlinePanel : public Panel {
     std::vector<Column> columns = {{"Name"}};
     if (has_parameters) columns.push_back({"Params", kParametersWidth, true, "The elements of its parameters"});
     if (has_time)
-      columns.push_back({"Time", kTimeWidth, true, "In one step, with its gradients unless they are listed"});
+      columns.push_back(
+          {"~Time", kTimeWidth, true,
+           "In one step, with its gradients unless they are listed. Shares of a fused kernel are estimated."});
 
     TableOptions options = {.rows = static_cast<int>(rows_.size()),
                             .height = std::max(room.y - kRowHeight, kRowHeight)};

@@ -90,7 +90,8 @@ class Painter {
   void Write(Point at, std::string_view text, TextStyle style, float width) {
     if (style.size == 0) style.size = SizeOf(style.font) * zoom_;
     style.color = Faded(style.color);
-    if (width >= style.size) DrawText(list_, {std::round(at.x), std::round(at.y)}, text, style, width);
+    if (width >= style.size || width >= TextWidth(text, style))
+      DrawText(list_, {std::round(at.x), std::round(at.y)}, text, style, width);
   }
   Point At(const Box& box, float x, float y) const { return box.min + Point{x, y} * zoom_; }
   bool IsHovered(int id) const { return std::ranges::binary_search(sight_.hovered_cards, id); }

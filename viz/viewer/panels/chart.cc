@@ -121,7 +121,7 @@ void Chart::Setup(int id, const Axis& axis, float length) {
   const double low = range ? range->low_ : axis.low;
   const double high = range ? range->high_ : axis.high;
   const double per_point = (high - low) / std::max(length, 16.0f);
-  const double distance = TickDistance(per_point * (id == ImAxis_X1 ? 72 : 22), axis.unit);
+  const double distance = TickDistance(per_point * (id == ImAxis_X1 ? 72 : 15), axis.unit);
   for (int i = 0; axis.names.empty() && i < 100; ++i) {
     const double value = (std::ceil(low / distance) + i) * distance + 0.0;  // Never -0.
     if (!(value <= high)) break;

@@ -228,7 +228,7 @@ void Diff::DrawDeltas(const analysis::Diff& diff) {
   const int selected = selected_delta_.Get({order_.version(), selection_.version()},
                                            [&] { return selection_.RowAmong(order.size(), item_in); });
   const TableEvent event =
-      Table("deltas", {{"Scope"}, {"Time", 80, true}, {"Memory", 80, true}},
+      Table("deltas", {{"Scope, without those in it"}, {"Time", 80, true}, {"Memory", 80, true}},
             {.rows = static_cast<int>(order.size()), .selected = selected, .sort = &sort_}, [&](int row) {
               const ScopeDelta& delta = deltas[order[row]];
               Cell(delta.path.empty() ? "outside any scope" : delta.path, PathStyle(selection_.Has(delta.after)));

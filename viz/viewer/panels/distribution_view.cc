@@ -70,7 +70,8 @@ void DistributionView::Draw(int value) {
   const Known& known = known_.Get(
       {state_.index_version(), value, state_.cursor(), state_.run().revision(analysis::Run::Track::kSamples)},
       [&] { return Collect(state_.index().path(Item::Value(value))); });
-  Heading("Statistics", known.latest ? ProvenanceOf(*known.latest) : "");
+  const bool is_model = state_.run().kind() == analysis::Run::Kind::kModel;
+  Heading("Statistics", !known.latest ? "" : is_model ? "from the file" : ProvenanceOf(*known.latest));
   if (!known.latest) return DrawLack(known);
   DrawStatistics(known.latest->sample.statistics);
   if (known.histogram && known.histogram->sample.statistics.count > 1) DrawHistogram(known);
@@ -87,7 +88,7 @@ void DistributionView::DrawLack(const Known& known) {
     Paragraph(state_.following() ? "Waiting for the next step." : "Not sampled yet. Press End to follow the run.",
               Secondary());
   } else if (run.kind() == analysis::Run::Kind::kModel) {
-    Paragraph("A model file has no steps. Attach to a live run to see the numbers in any value.", Secondary());
+    Paragraph("A model file has only its weights. Attach to a live run to see the numbers in any value.", Secondary());
   } else {
     Paragraph(
         "This recording has no numbers for this value. Attach to a live run and select it there, or record it with "
@@ -159,9 +160,19 @@ void DistributionView::DrawHistory(const Known& known) {
                     {.low = steps[0] - room, .high = steps.back() + room, .unit = Unit::kCount},
                     AxisAround(known.lows, known.highs));
   if (!chart) return;
-  chart.Band(steps, known.lows, known.highs, WithAlpha(theme.accent, 0.18f));
-  chart.Band(steps, known.below, known.above, WithAlpha(theme.accent, 0.3f));
-  chart.Line(steps, known.means, theme.accent);
+  // Nothing is known between two samples, so only those that nearly touch are joined.
+  for (size_t first = 0, end = 1; first < steps.size(); first = end++) {
+    while (end < steps.size() &&
+           (steps[end] - steps[end - 1] <= 1 || chart.X(steps[end]) - chart.X(steps[end - 1]) <= 2 * kGrid))
+      ++end;
+    const auto part = [&](std::span<const double> all) { return all.subspan(first, end - first); };
+    const auto band = [&](std::span<const double> lows, std::span<const double> highs, float alpha) {
+      chart.Band(part(steps), part(lows), part(highs), WithAlpha(theme.accent, alpha));
+    };
+    band(known.lows, known.highs, 0.18f);
+    band(known.below, known.above, 0.3f);
+    chart.Line(part(steps), part(known.means), theme.accent);
+  }
   for (const double step : known.steps_with_nan) chart.MarkX(step, theme.failure);
   if (!state_.following()) chart.MarkX(known.latest->step, theme.text);
   if (!chart.hovered()) return;

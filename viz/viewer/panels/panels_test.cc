@@ -312,7 +312,8 @@ TEST_F(PanelsTest, ProblemsTellTheStoryOfAFailure) {
   records.emplace_back(LogOfZero());
   Open(std::move(records));
   Show(kProblems);
-  ExpectTexts(kProblems, {"log gave -inf at [3, 17]", "model.cc:3", "h = Log(h);", "Operand", "-Inf", "Loss"});
+  ExpectTexts(kProblems,
+              {"log gave -inf at [3, 17]", "model.cc:3", "h = Log(h);", "Operand", "-Inf at [3, 17]", "Loss"});
   EXPECT_EQ(ui_.shell().panel(kProblems)->badge().count, 2);
   EXPECT_TRUE(ui_.shell().panel(kProblems)->badge().is_failure);
   ui_.Press(ImGuiKey_R);

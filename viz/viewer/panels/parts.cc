@@ -67,10 +67,12 @@ int FollowedRow(const TableEvent& event) {
 
 void CellWithNote(std::string_view text, const TextStyle& style, std::string_view note) {
   NextCell();
-  const float rest = ImGui::GetContentRegionAvail().x - TextWidth(text, style) - kGrid;
-  Text(text, style);
+  const float room = ImGui::GetContentRegionAvail().x;
+  if (note.empty() || note == text || room < 200) return Text(text, style);
+  // The note may be all that tells two rows apart, so a long text makes way for it.
   const TextStyle faint = {.font = Font::kSmall, .color = CurrentTheme().secondary, .keep_end = true};
-  if (note.empty() || note == text || rest < std::min(TextWidth(note, faint), 96.0f)) return;
+  const float reserved = std::ceil(std::min(TextWidth(note, faint), room * 0.4f)) + kGrid;
+  Text(text, style, TextWidth(text, style) > room - reserved ? room - reserved : 0);
   ImGui::SameLine(0, kGrid);
   Text(note, faint);
 }

@@ -49,8 +49,9 @@ std::vector<Stop> StopsOf(const Finding& finding, const analysis::Run& run) {
 }
 
 std::string Summary(const record::Statistics& statistics) {
-  if (statistics.nans > 0) return absl::StrCat(FormatCount(statistics.nans), " NaN");
-  if (statistics.infinities > 0) return absl::StrCat(FormatCount(statistics.infinities), " Inf");
+  const std::string nans = statistics.nans > 0 ? FormatCount(statistics.nans) + " NaN" : "";
+  const std::string infinities = statistics.infinities > 0 ? FormatCount(statistics.infinities) + " Inf" : "";
+  if (!statistics.is_finite()) return absl::StrCat(nans, nans.empty() || infinities.empty() ? "" : ", ", infinities);
   if (statistics.min == statistics.max) return record::FormatNumber(statistics.min);
   return absl::StrCat(record::FormatNumber(statistics.min), " … ", record::FormatNumber(statistics.max));
 }
@@ -232,12 +233,12 @@ void Problems::DrawStops(const Finding& finding, const std::vector<Stop>& stops)
   const auto found = std::ranges::find(stops, Item::Value(selected ? index.ValueOf(selected) : kNone), &Stop::item);
   const std::string element = absl::StrCat("At ", ToString(finding.failure->index));
   const float width = ImGui::GetContentRegionAvail().x;
-  const bool has_summary = width > 520;
+  const bool has_element = width > 520;
+  const bool reaches_loss = std::ranges::count(finding.failure->path, index.graph().loss) > 0;
   const bool wide = width > 800;
-  std::vector<Column> columns = {{"Role", 60},
-                                 {"Path to the loss"},
-                                 {element, 96, true, "The first bad element, and those that it was computed from"}};
-  if (has_summary) columns.push_back({"All elements", 152, true});
+  std::vector<Column> columns = {{"Role", 60}, {reaches_loss ? "Path to the loss" : "What it spoils"}};
+  if (has_element) columns.push_back({element, 96, true, "The first bad element, and those that it was computed from"});
+  columns.push_back({has_element ? "All elements" : "Elements", 152, true});
   if (wide) columns.push_back({"Source"});
   const TableEvent event = Table(
       "stops", columns,
@@ -249,14 +250,17 @@ void Problems::DrawStops(const Finding& finding, const std::vector<Stop>& stops)
         Cell(TitleOf(index, stop.item), PathStyle());
         const std::string summary = stop.statistics ? Summary(*stop.statistics) : "";
         const TextStyle summary_style = {.color = stop.statistics && !stop.statistics->is_finite() ? theme.failure : 0};
-        if (stop.element) {
+        if (has_element && stop.element) {
           Cell(FormatNumber(stop.element->AsDouble()),
                {.color = std::isfinite(stop.element->AsDouble()) ? 0 : theme.failure});
-          Tooltip(absl::StrCat(FormatExact(*stop.element), "\nAll elements: ", summary));
-        } else {
-          Cell(has_summary ? "" : summary, summary_style);
+          Tooltip(FormatExact(*stop.element));
+        } else if (has_element) {
+          Cell("");
         }
-        if (has_summary) Cell(summary, summary_style);
+        const bool shows_one = !has_element && stop.element;
+        Cell(shows_one ? absl::StrCat(FormatNumber(stop.element->AsDouble()), " at ", ToString(finding.failure->index))
+                       : summary,
+             summary_style);
         const int op = index.OpOf(stop.item);
         if (wide) Cell(op == kNone ? "" : index.SourceLine(op), {.color = theme.secondary, .keep_end = true});
       });

@@ -202,7 +202,7 @@ void SliceView::Draw(int value, float height) {
   const record::Elements* elements = patch_ ? patch_->elements().get() : nullptr;
   Heading("Elements", elements ? ProvenanceText(elements->step, elements->origin == record::Origin::kRecomputed) : "");
   if (!state_.run().connected() && !state_.run().ElementsAt(path_, state_.cursor())) {
-    return Paragraph("None were recorded up to this step. Attach to a live run to see any slice.", Secondary());
+    return Paragraph("None were kept up to this step. Slices come from a run that is still going.", Secondary());
   }
   DrawControls();
   const ImVec2 size = Arrange(height);
