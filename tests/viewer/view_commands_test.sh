@@ -55,6 +55,9 @@ gives 2 'narrow.nncr' replay narrow.nncr
 "$demo" --blocks 0 --threads 1 --plant gradient-nan --fault-at 2 >/dev/null 2>&1 && exit 1
 gives 1 'in the gradient of sqrt, gave (nan|-?inf) at' replay nan-step2.nncr
 
+"$demo" --blocks 0 --threads 1 --steps 2 --record typo.nncr --watch adapter/relu --watch adaptr/relu >/dev/null 2>err
+[[ $(cat err) == 'nnc: no step had this value to watch: adaptr/relu' ]]
+
 gives 2 'no run is live' report
 "$demo" --blocks 0 --threads 1 --steps 0 --sleep 2 --plant dead --sample-every 5 >/dev/null &
 trainer=$!

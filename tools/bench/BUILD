@@ -47,9 +47,12 @@ nnc_test(
 
 nnc_library(
     name = "workloads",
-    visibility = ["//tools/cli:__pkg__", "//viz/bench:__pkg__"],
     srcs = ["workloads.cc"],
     hdrs = ["workloads.h"],
+    visibility = [
+        "//tools/cli:__pkg__",
+        "//viz/bench:__pkg__",
+    ],
     deps = [
         ":bench",
         "//models/optim",

@@ -80,8 +80,8 @@ class Profiler {
     for (const Span& span : timeline.spans) {
       const Item item =
           span.kernel != kNone ? Item::Kernel(span.kernel) : Item::Op(IsWork(span) ? span.first_op : kNone);
-      std::string label = span.op_count > 1 ? absl::StrCat(span.op_count, " ops") : index_.Label(item);
-      profile_.bars.push_back({span.lane, item, item ? std::move(label) : span.label, span.start, span.seconds});
+      const std::string label = span.op_count > 1 ? absl::StrCat(span.op_count, " ops") : index_.Label(item);
+      profile_.bars.push_back({span.lane, item, item ? label : span.label, span.start, span.seconds});
       profile_.seconds = std::max(profile_.seconds, span.start + span.seconds);
     }
     std::vector<const Span*> work = WorkIn(timeline);

@@ -101,7 +101,7 @@ Target TimeFrames(Viewer& viewer, const ViewerBench& bench) {
   int fewest = viewer.graph().cards_in_sight();
   const Box view = viewer.graph().viewport();
   for (int frame = 0; frame < (bench.quick ? 10 : 300); ++frame) {
-    const layout::Point pointer = Between(view.min, view.max, 0.2f + 0.005f * (frame / 4));
+    const layout::Point pointer = Between(view.min, view.max, 0.2f + 0.00125f * frame);
     if (frame % 4 == 0) ImGui::GetIO().AddMousePosEvent(pointer.x, pointer.y);
     if (frame % 4 >= 2) ImGui::GetIO().AddMouseWheelEvent(0, frame % 4 == 2 ? 0.02f : -0.02f);
     times.push_back(viewer.Frame(CLOCK_THREAD_CPUTIME_ID));

@@ -76,7 +76,8 @@ class Trainer {
 // Decodes all that a run sends, on a thread of its own.
 class Viewer {
  public:
-  explicit Viewer(const Probe& probe) : connection_(probe.socket()), thread_([this](auto stop) { Read(stop); }) {
+  explicit Viewer(const Probe& probe)
+      : connection_(probe.socket()), thread_([this](const std::stop_token& stop) { Read(stop); }) {
     NNC_CHECK(probe.WaitForViewer(std::chrono::minutes(1)));
   }
 

@@ -43,12 +43,15 @@ struct Flags {
     }
   }
 
+  static void Refuse(const std::string& name, const std::string& value) {
+    nnc::Fail(name + " cannot be '" + value + "'");
+  }
   std::string Text(const std::string& name, const std::string& otherwise = "") {
     return given[name].empty() ? otherwise : given[name].back();
   }
   std::string OneOf(const std::string& name, const std::vector<std::string>& choices) {
     for (const std::string& value : given[name]) {
-      if (std::ranges::count(choices, value) == 0) nnc::Fail(name + " cannot be '" + value + "'");
+      if (std::ranges::count(choices, value) == 0) Refuse(name, value);
     }
     return Text(name, choices[0]);
   }
@@ -56,7 +59,7 @@ struct Flags {
     if (given[name].empty()) return otherwise;
     char* end = nullptr;
     const double number = std::strtod(given[name].back().c_str(), &end);
-    if (*end != '\0' || !(number >= 0 && number < 1e9)) nnc::Fail(name + " cannot be '" + given[name].back() + "'");
+    if (*end != '\0' || !(number >= 0 && number < 1e9)) Refuse(name, given[name].back());
     return number;
   }
   int Count(const std::string& name, int otherwise) { return static_cast<int>(Number(name, otherwise)); }

@@ -30,10 +30,8 @@ namespace {
 
 namespace fs = std::filesystem;
 using test::Agree;
-using test::ErrorOf;
 using test::kInf;
 using test::kNan;
-using ::testing::EndsWith;
 using ::testing::HasSubstr;
 
 fs::path NewFolder() {

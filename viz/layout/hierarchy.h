@@ -82,11 +82,11 @@ class Hierarchy {
   std::vector<int> ChipsOf(int op) const;
 
   // "block3", "block ×12", "201 – 300", "relu".
-  std::string Label(int node) const;
+  std::string Label(int id) const;
   // Of an op: the scopes that gave way to it, as in "mlp/fc".
   std::string HiddenScopes(int node) const;
   // Names a group, a rest or a range, in other programs too.
-  std::string Key(int node) const;
+  std::string Key(int id) const;
 
  private:
   struct Entry;

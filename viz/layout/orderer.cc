@@ -79,7 +79,8 @@ const Order& Orderer::OrderOf(const Layers& layers) {
   Impl& impl = *impl_;
   std::vector<int> structure = layers.Structure();
   if (const auto found = impl.cache.find(structure); found != impl.cache.end()) return found->second;
-  if ((impl.cached_numbers += structure.size()) > kMaxCachedNumbers) {
+  impl.cached_numbers += structure.size();
+  if (impl.cached_numbers > kMaxCachedNumbers) {
     impl.cache.clear();
     impl.cached_numbers = structure.size();
   }

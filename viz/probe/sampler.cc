@@ -121,6 +121,7 @@ Sampler::~Sampler() {
   RemoveObserver(*this);
   OrWarn("the last steps had an error", [&] { losses_.Finish(); });
   guard::SetFailureListener(nullptr);
+  for (const std::string& path : unseen_watches_) Warn("no step had this value to watch", path.c_str());
   if (is_stopped_) server_->SetState(State::kStopped);
   if (std::uncaught_exceptions() > exceptions_) server_->SetState(State::kFailed);
   // While the programs that it may have yet to explain are alive.
@@ -231,7 +232,9 @@ void Sampler::Follow(const ObservedStep& step, const RunStep& run, Clock::time_p
 
 std::shared_ptr<Program> Sampler::ProgramOf(const ObservedStep& step) {
   auto [program, is_new] = programs_.FindOrAdd(step);
-  if (is_new) server_->Announce(program);
+  if (!is_new) return program;
+  server_->Announce(program);
+  std::erase_if(unseen_watches_, [&made = *program](const auto& path) { return made.ValueAt(path) != record::kNone; });
   return program;
 }
 

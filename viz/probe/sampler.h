@@ -104,6 +104,7 @@ class Sampler final : public Observer {
   Orders orders_;
   Schedule schedule_;
   LivePrograms programs_;
+  std::vector<std::string> unseen_watches_ = options_.watch;
   // By turn. An eager step that is not sampled goes by the last that was.
   std::array<std::shared_ptr<Program>, Schedule::kMaxTurns> latest_;
   Losses losses_;

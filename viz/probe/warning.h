@@ -17,7 +17,7 @@ inline void Warn(const char* consequence, const char* cause) {
 
 // Returns whether `work` went well.
 template <typename Work>
-bool OrWarn(const char* consequence, Work work) {
+bool OrWarn(const char* consequence, const Work& work) {
   try {
     work();
     return true;

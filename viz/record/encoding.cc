@@ -32,7 +32,8 @@ Dims RowMajorStrides(const Dims& shape) {
 class MemoryBudget {
  public:
   void Take(int64_t bytes) {
-    if ((left_ -= bytes) < 0) Fail(absl::StrCat("a record needs more than ", kMaxDecodedBytes, " bytes of memory"));
+    left_ -= bytes;
+    if (left_ < 0) Fail(absl::StrCat("a record needs more than ", kMaxDecodedBytes, " bytes of memory"));
   }
 
  private:

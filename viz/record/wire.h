@@ -77,7 +77,7 @@ class Reader {
   uint8_t Byte() { return Bytes(1)[0]; }
   std::string_view Bytes(uint64_t size) {
     if (size > rest_.size()) FailCorrupt("a record ends too soon");
-    const std::string_view bytes(rest_.data(), size);
+    const std::string_view bytes = rest_.substr(0, size);
     rest_.remove_prefix(size);
     return bytes;
   }

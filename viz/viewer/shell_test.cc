@@ -109,7 +109,8 @@ TEST(Theme, AllTextHasAContrastOfFourAndAHalf) {
     EXPECT_GE(Contrast(theme.edge, theme.canvas), 3);
   }
   EXPECT_NEAR(Contrast(IM_COL32_WHITE, IM_COL32(0x76, 0x76, 0x76, 0xFF)), 4.54, 0.01);
-  for (double t = 0; t <= 1; t += 0.05) {
+  for (int i = 0; i <= 20; ++i) {
+    const double t = i / 20.0;
     EXPECT_GE(Contrast(TextOn(MapColor(ColorMap::kViridis, t)), MapColor(ColorMap::kViridis, t)), 4.5);
   }
   EXPECT_EQ(MapColor(ColorMap::kViridis, 7), IM_COL32(0xFD, 0xE7, 0x25, 0xFF));

@@ -118,8 +118,9 @@ void Wrapped(std::string_view text, const TextStyle& style, float width, size_t 
       if (length > 0) {
         const char* end = rest.data() + length;
         // At least one character, however narrow the room.
-        length = std::max<size_t>(face->CalcWordWrapPosition(size, rest.data(), end, width) - rest.data(),
-                                  ImTextCountUtf8BytesFromChar(rest.data(), end));
+        const char* const begin = rest.data();
+        length = std::max<size_t>(face->CalcWordWrapPosition(size, begin, end, width) - begin,
+                                  ImTextCountUtf8BytesFromChar(begin, end));
       }
       const Line line(rest.substr(0, length), style);
       line.Draw(ImGui::GetWindowDrawList(), {at.x, at.y + extent.y}, width);

@@ -170,7 +170,7 @@ void Workspace::DrawPanel(PanelId id, const ImVec4& box) {
   shown.area = box;
   const bool is_graph = id == PanelId::kGraph;
   if (is_graph) ImGui::GetWindowDrawList()->AddRectFilled({box.x, box.y}, {box.z, box.w}, CurrentTheme().canvas);
-  BeginBox(NameOf(id).data(), box, is_graph || id == PanelId::kOutline ? 0 : kGrid,
+  BeginBox(std::string(NameOf(id)).c_str(), box, is_graph || id == PanelId::kOutline ? 0 : kGrid,
            is_graph ? ImGuiWindowFlags_NoScrollbar | ImGuiWindowFlags_NoScrollWithMouse : 0);
   if (state_.focus() == id && scroll_ != 0) {
     ImGui::SetScrollY(ImGui::GetScrollY() + scroll_ * 0.8f * ImGui::GetWindowHeight());
@@ -204,7 +204,7 @@ void Workspace::DrawTitled(PanelId id, const ImVec4& box) {
   if (id == PanelId::kGraph) return DrawPanel(id, box);
   DrawTitle(NameOf(id), box, state_.focus() == id);
   ImGui::SetCursorScreenPos({box.x, box.y});
-  if (ImGui::InvisibleButton(NameOf(id).data(), {box.z - box.x, kTitleHeight})) state_.Show(id);
+  if (ImGui::InvisibleButton(std::string(NameOf(id)).c_str(), {box.z - box.x, kTitleHeight})) state_.Show(id);
   hairlines_.emplace_back(box.x, box.y + kTitleHeight - 1, box.z, box.y + kTitleHeight - 1);
   DrawPanel(id, {box.x, box.y + kTitleHeight, box.z, box.w});
 }
@@ -230,7 +230,8 @@ void Workspace::DrawTab(PanelId id) {
   const float width = name_width + 3 * kGrid + (badge.count > 0 ? ChipWidth(count, tone) + 6 : 0);
   const ImVec2 at = ImGui::GetCursorScreenPos();
   const bool is_open = preferences_.tabs_open && preferences_.tab == id;
-  if (ImGui::InvisibleButton(NameOf(id).data(), {width, kTitleHeight})) is_open ? ToggleTabs() : state_.Show(id);
+  if (ImGui::InvisibleButton(std::string(NameOf(id)).c_str(), {width, kTitleHeight}))
+    is_open ? ToggleTabs() : state_.Show(id);
   Tooltip(absl::StrCat(is_open ? "Close " : "Show ", NameOf(id)),
           is_open ? "Ctrl+J" : absl::StrCat(static_cast<int>(id) + 1));
   ImDrawList* list = ImGui::GetWindowDrawList();

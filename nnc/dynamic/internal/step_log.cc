@@ -70,12 +70,12 @@ int StepLog::AddValue(symbolic::Value value) {
 }
 
 symbolic::Operand StepLog::Read(Value& value, command::TensorType view, bool is_parameter, bool whole) {
-  if (value.stamp.step == id_) return {value.stamp.index, std::move(view)};
+  if (value.stamp.step == id_) return {value.stamp.index, view};
   const int64_t count = value.layout.count();
   const int64_t length = whole || is_parameter ? count : view.layout.span();
   const int64_t offset = length == count ? 0 : std::exchange(view.layout.offset, 0);
   if (const auto found = inputs_.find({&value, offset, length}); found != inputs_.end()) {
-    return {found->second, std::move(view)};
+    return {found->second, view};
   }
 
   const bool keeps_shape = view.layout.count() == length && view.layout.is_dense();
@@ -98,7 +98,7 @@ symbolic::Operand StepLog::Read(Value& value, command::TensorType view, bool is_
     places_[symbol] = {&value, Ref(&value), offset};
     inputs_.try_emplace({&value, offset, length}, symbol);
   }
-  return {symbol, std::move(view)};
+  return {symbol, view};
 }
 
 void StepLog::Release(const Value& value) {
@@ -179,14 +179,14 @@ std::span<const int> StepLog::AddCall(const Trace& call) {
       if (symbol < 0) symbol = AddValue(theirs.values[operand.value]);
       operand.type.layout.offset += offsets[operand.value];
       operand.value = symbol;
-      graph_.operands.push_back(std::move(operand));
+      graph_.operands.push_back(operand);
     }
     const int first = std::exchange(node.first_result, static_cast<int>(graph_.values.size()));
     for (int result = first; result < first + node.result_count; ++result) {
       from_call_[result] = AddValue(theirs.values[result]);
       graph_.values.back().producer = static_cast<int>(graph_.nodes.size());
     }
-    graph_.nodes.push_back(std::move(node));
+    graph_.nodes.push_back(node);
   }
   for (const Trace::Input& input : call.inputs()) {
     if (input.is_written) NoteWrite(*input.value, from_call_[input.cell->value->symbol], input.cell);

@@ -52,8 +52,8 @@ class GraphModel {
   // A layout::Shown, for the next Sync.
   int shown = 0;
 
-  bool IsOpen(int node) const;
-  void SetOpen(int node, bool open);
+  bool IsOpen(int id) const;
+  void SetOpen(int id, bool open);
   void CollapseAll();
   // Changes with the tree, and whenever a node opens or closes.
   int64_t version() const { return own_version_ + state_.expansion_version(); }

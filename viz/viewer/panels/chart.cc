@@ -121,7 +121,7 @@ void Chart::Setup(int id, const Axis& axis, float length) {
   const double low = range ? range->low_ : axis.low;
   const double high = range ? range->high_ : axis.high;
   const double per_point = (high - low) / std::max(length, 16.0f);
-  const double distance = TickDistance(per_point * (id == ImAxis_X1 ? 72 : 15), axis.unit);
+  const double distance = TickDistance(per_point * (id == ImAxis_X1 ? 72 : length < 100 ? 15 : 22), axis.unit);
   for (int i = 0; axis.names.empty() && i < 100; ++i) {
     const double value = (std::ceil(low / distance) + i) * distance + 0.0;  // Never -0.
     if (!(value <= high)) break;
@@ -208,7 +208,10 @@ void Chart::MarkX(double x, Color color, std::string_view label) const {
   float at = std::round(X(x));
   if (at < min_.x - 1 || at > max_.x + 1) return;
   at = std::min(at, max_.x - 1);
-  for (float y = min_.y; y < max_.y; y += 2 * kDash) list_->AddRectFilled({at, y}, {at + 1, y + kDash}, color);
+  for (int dash = 0; 2 * kDash * dash < max_.y - min_.y; ++dash) {
+    const float y = min_.y + 2 * kDash * dash;
+    list_->AddRectFilled({at, y}, {at + 1, y + kDash}, color);
+  }
   const float width = TextWidth(label, {.font = Font::kSmall}) + kGrid;
   Tag({at + width + 2 < max_.x ? at + 2 : at - width - 1, min_.y + 1}, label, color);
 }
@@ -216,7 +219,10 @@ void Chart::MarkX(double x, Color color, std::string_view label) const {
 void Chart::MarkY(double y, Color color, std::string_view label) const {
   const float at = std::round(Y(y));
   if (at < min_.y || at > max_.y) return;
-  for (float x = min_.x; x < max_.x; x += 2 * kDash) list_->AddRectFilled({x, at}, {x + kDash, at + 1}, color);
+  for (int dash = 0; 2 * kDash * dash < max_.x - min_.x; ++dash) {
+    const float x = min_.x + 2 * kDash * dash;
+    list_->AddRectFilled({x, at}, {x + kDash, at + 1}, color);
+  }
   Tag({min_.x + 2, at + 2}, label, color);
 }
 

@@ -234,6 +234,7 @@ void Inspector::DrawFacts(Item item) {
     const analysis::Group& group = index.groups()[item.id];
     Heading("Contents");
     Property("Forward ops", FormatCount(group.forward_ops));
+    Tooltip("With those that only keep state, such as a running mean. The graph draws them among the updates.");
     Property("All ops", FormatCount(group.total_ops));
     Property("Parameters", FormatCount(group.parameters));
     Property("Results stored", record::FormatBytes(results_->memory().group_bytes[item.id]));

@@ -97,7 +97,8 @@ record::Elements ElementsOf(int64_t step, const record::Window& window) {
   for (int axis = 0; axis < 4; ++axis) first += window.first[axis] * strides[axis];
   record::Elements elements = {.step = step, .value = kImages, .window = window};
   for (int64_t i = 0; i < window.planes * window.rows * window.columns; ++i) {
-    const float number = first + i / window.columns / window.rows * stride(window.plane_axis) +
+    const int64_t plane = i / window.columns / window.rows;
+    const float number = first + plane * stride(window.plane_axis) +
                          i / window.columns % window.rows * stride(window.row_axis) +
                          i % window.columns * stride(window.column_axis);
     elements.bytes.append(reinterpret_cast<const char*>(&number), sizeof(number));

@@ -70,7 +70,7 @@ void CellWithNote(std::string_view text, const TextStyle& style, std::string_vie
   const float room = ImGui::GetContentRegionAvail().x;
   if (note.empty() || note == text || room < 200) return Text(text, style);
   // The note may be all that tells two rows apart, so a long text makes way for it.
-  const TextStyle faint = {.font = Font::kSmall, .color = CurrentTheme().secondary, .keep_end = true};
+  const TextStyle faint = Secondary(Font::kSmall);
   const float reserved = std::ceil(std::min(TextWidth(note, faint), room * 0.4f)) + kGrid;
   Text(text, style, TextWidth(text, style) > room - reserved ? room - reserved : 0);
   ImGui::SameLine(0, kGrid);
@@ -87,8 +87,8 @@ std::vector<int> Ordered(int rows, bool descending, const std::function<Key(int 
     keys[row] = key_of(row);
     order[row] = row;
   }
-  const auto unordered =
-      std::ranges::stable_partition(order, [&](int row) { return std::is_eq(keys[row] <=> keys[row]); });
+  const auto unordered = std::ranges::stable_partition(
+      order, [&](int row) { return (keys[row] <=> Key()) != std::partial_ordering::unordered; });
   std::stable_sort(order.begin(), unordered.begin(),
                    [&](int a, int b) { return descending ? keys[b] < keys[a] : keys[a] < keys[b]; });
   return order;

@@ -181,7 +181,7 @@ void Passes::Draw() {
   Segmented(kDetails, &detail_);
   if (linked.kernel != kNone)
     NoteAtRight(absl::StrCat("kernel ", linked.kernel, stage() ? " after " + stage()->pass : ""));
-  const Region body(kDetails[detail_].data());
+  const Region body(std::string(kDetails[detail_]).c_str());
   if (scroll_ != 0) ImGui::SetScrollY(ImGui::GetScrollY() + std::exchange(scroll_, 0));
   detail_ == kWhy ? DrawWhy(linked) : DrawCode();
 }

@@ -29,7 +29,8 @@ void Hatch(ImDrawList* list, ImVec2 min, ImVec2 max, Color color) {
   constexpr float kPitch = 6;
   const float height = max.y - min.y;
   list->PushClipRect(min, max, /*intersect_with_current_clip_rect=*/true);
-  for (float x = std::floor((min.x - height) / kPitch) * kPitch; x < max.x; x += kPitch) {
+  for (int line = std::floor((min.x - height) / kPitch); line * kPitch < max.x; ++line) {
+    const float x = line * kPitch;
     list->AddLine({x, max.y}, {x + height, min.y}, color);
   }
   list->PopClipRect();
