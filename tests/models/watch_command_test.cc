@@ -84,7 +84,7 @@ TEST_F(Watched, V05CtrlCWritesACheckpointWhileTrainingIsPaused) {
   viewer.Next(State::kPaused);
   EXPECT_EQ(End(SIGINT), 128 + SIGINT);
   EXPECT_THAT(Read("output"), HasSubstr("Stopped, with a checkpoint"));
-  viewer.Next(State::kFinished);
+  viewer.Next(State::kStopped);
   EXPECT_TRUE(record::Recording("run.nncr").is_complete());
   EXPECT_TRUE(record::LiveRuns().empty());
 }
