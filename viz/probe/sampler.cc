@@ -64,12 +64,12 @@ void Losses::Skip(record::Progress progress, const std::shared_ptr<Program>& pro
 }
 
 void Losses::Finish() {
-  if (const std::optional<Skipped> last = std::exchange(skipped_, {})) Add(last->progress, last->program, last->loss);
+  if (const Skipped last = std::exchange(skipped_, {}); last.program) Add(last.progress, last.program, last.loss);
   Flush();
 }
 
 void Losses::Add(record::Progress progress, const std::shared_ptr<Program>& program, const Tensor& loss) {
-  skipped_.reset();
+  skipped_ = {};
   if (loss.defined() && loss.device().is_host()) progress.loss = loss.Item<double>();
   const bool is_remote = loss.defined() && !progress.loss;
   if (!is_remote && pending_.empty()) return server_.Post(progress, program);

@@ -54,7 +54,7 @@ class Losses {
 
   Server& server_;
   std::vector<Pending> pending_;
-  std::optional<Skipped> skipped_;
+  Skipped skipped_;  // Without a program if there is none.
   Tensor slots_;  // Eight bytes for each.
 };
 
