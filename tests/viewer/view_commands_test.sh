@@ -51,6 +51,13 @@ gives 2 'no graph' report narrow/model.safetensors
 gives 1 'step 3: log gave -inf at \[' report nan-step3.nncr
 gives 1 'fails again, at the same op and element' replay nan-step3.nncr
 gives 1 '"same": ?true.*"element": ?"-inf"' replay nan-step3.nncr --json
+mkdir -p viz/examples
+seq -f 'line %g' 300 >viz/examples/demo.cc
+touch -d '-1 hour' viz/examples/demo.cc
+gives 1 '> +([0-9]+)  line \1$' report nan-step3.nncr
+grep -q 'newer than the run' out && exit 1
+touch -d '+1 hour' viz/examples/demo.cc
+gives 1 'newer than the run' replay nan-step3.nncr
 gives 2 'narrow.nncr' replay narrow.nncr
 "$demo" --blocks 0 --threads 1 --plant gradient-nan --fault-at 2 >/dev/null 2>&1 && exit 1
 gives 1 'in the gradient of sqrt, gave (nan|-?inf) at' replay nan-step2.nncr

@@ -203,6 +203,7 @@ TEST(Viewer, V16AGraphThatChangesBetweenStepsKeepsItsSelectionAndWatches) {
       continue;
     }
     EXPECT_EQ(state.index().path(state.selection()), "blocks.1/relu");
+    EXPECT_TRUE(ui.Shows("relu", PanelId::kGraph)) << ui.Dump(PanelId::kGraph);
     EXPECT_TRUE(ui.Until([&] {
       const auto selected = state.run().HistogramAt("blocks.1/relu", step);
       return selected && selected->step == step;

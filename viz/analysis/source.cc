@@ -1,5 +1,7 @@
 #include "viz/analysis/source.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <system_error>
@@ -57,6 +59,7 @@ Excerpt SourceRoot::Read(std::string_view file, int line, int lines_around) cons
   if (absl::StrContains(text, '\0')) return refuse(absl::StrCat(file, " is not UTF-8 text"));
 
   Excerpt excerpt = {.first_line = static_cast<int>(std::max<int64_t>(int64_t{line} - lines_around, 1))};
+  if (struct stat status = {}; stat(path->c_str(), &status) == 0) excerpt.modified = status.st_mtime;
   std::string lines = absl::StrReplaceAll(absl::StripPrefix(text, "\xef\xbb\xbf"), {{"\r\n", "\n"}, {"\r", "\n"}});
   if (lines.ends_with('\n')) lines.pop_back();
   int64_t number = 0;

@@ -6,6 +6,7 @@
 #ifndef VIZ_ANALYSIS_SOURCE_H_
 #define VIZ_ANALYSIS_SOURCE_H_
 
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -15,9 +16,13 @@
 namespace nnc::analysis {
 
 struct Excerpt {
+  // Its lines may then not be those that ran. `started` is a RunInfo's.
+  bool was_edited_since(int64_t started) const { return started > 0 && modified > started; }
+
   int first_line = 0;
   std::vector<std::string> lines;  // Printable, with spaces for tabs.
   std::string error;               // Why there are none.
+  int64_t modified = 0;            // Seconds since 1970.
 };
 
 class SourceRoot {

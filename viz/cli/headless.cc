@@ -14,6 +14,7 @@
 #include "viz/dot/program_dot.h"
 #include "viz/guard/failure.h"
 #include "viz/record/labels.h"
+#include "viz/record/recording.h"
 
 namespace nnc::cli {
 namespace {
@@ -127,10 +128,12 @@ void PrintDot(const Flags& flags) {
 void PrintReplay(const Flags& flags) {
   const analysis::SourceRoot sources = flags.sources();
   const auto [recorded, found] = guard::Replay(flags.run);
+  const int64_t started = record::Recording(flags.run, /*checked_bytes=*/0).info().started;
   const auto report_on = [&](const guard::Failure& failure) {
     record::Problem problem = failure.problem;
     problem.failure_file.clear();
-    return ReportOnFinding(analysis::FindingOf(problem, std::make_shared<analysis::Index>(failure.program)), sources);
+    return ReportOnFinding(analysis::FindingOf(problem, std::make_shared<analysis::Index>(failure.program)), sources,
+                           started);
   };
   const Report then = report_on(recorded);
   const Report now = report_on(found);

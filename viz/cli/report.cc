@@ -43,12 +43,13 @@ std::string Shortened(const std::string& title) {
   return cut == std::string::npos ? title : title.substr(0, cut) + " + …";
 }
 
-std::string ExcerptOf(const analysis::Finding& finding, const analysis::SourceRoot& sources) {
+std::string ExcerptOf(const analysis::Finding& finding, const analysis::SourceRoot& sources, int64_t started) {
   const int id = finding.index == nullptr ? record::kNone : finding.index->OpOf(finding.item);
   if (id == record::kNone || finding.source.empty()) return "";
   const record::Op& op = finding.index->graph().ops[id];
   const analysis::Excerpt excerpt = sources.Read(finding.index->graph().files[op.file], op.line, 1);
   std::string text = excerpt.error.empty() ? "" : absl::StrCat("    (", excerpt.error, ")\n");
+  if (excerpt.was_edited_since(started)) text += "    (the file is newer than the run, so its lines may have moved)\n";
   for (int i = 0; i < std::ssize(excerpt.lines); ++i) {
     const int number = excerpt.first_line + i;
     absl::StrAppendFormat(&text, "    %s %4d  %s\n", number == op.line ? ">" : " ", number, excerpt.lines[i]);
@@ -105,7 +106,7 @@ class RunReporter {
     Heading(findings.empty() ? "Problems: none" : "Problems");
     Json::Array rows;
     for (const analysis::Finding& finding : findings) {
-      Report report = ReportOnFinding(finding, sources);
+      Report report = ReportOnFinding(finding, sources, run_.info().started);
       text_ += report.text;
       rows.push_back(std::move(report.json));
     }
@@ -288,13 +289,13 @@ Report ReportOnRun(const analysis::Run& run, const analysis::SourceRoot& sources
   return RunReporter(run, top).Write(sources);
 }
 
-Report ReportOnFinding(const analysis::Finding& finding, const analysis::SourceRoot& sources) {
+Report ReportOnFinding(const analysis::Finding& finding, const analysis::SourceRoot& sources, int64_t started) {
   std::string text = Line(
       absl::StrCat(finding.is_warning() ? "warning: since step " : "error: step ", finding.step, ": ", finding.title));
   if (!finding.detail.empty()) text += Line("  " + finding.detail);
   if (!finding.is_warning() && !finding.path.empty()) {
     text += Line(absl::StrCat("  ", finding.path, finding.source.empty() ? "" : " at ", finding.source));
-    text += ExcerptOf(finding, sources);
+    text += ExcerptOf(finding, sources, started);
   }
   Json::Object json = {{"kind", std::array{"failure", "not_finite", "layer"}[static_cast<int>(finding.kind)]},
                        {"step", finding.step},

@@ -22,7 +22,8 @@ struct Report {
 
 // Says nothing of where the records came from. Each ranking has its first `top` rows.
 Report ReportOnRun(const analysis::Run& run, const analysis::SourceRoot& sources, int top = 10);
-Report ReportOnFinding(const analysis::Finding& finding, const analysis::SourceRoot& sources);
+// `started` is that of its run.
+Report ReportOnFinding(const analysis::Finding& finding, const analysis::SourceRoot& sources, int64_t started);
 // The text has every change.
 Report ReportOnDiff(const analysis::Diff& diff, int top = 10);
 // One line. A quick measurement neither meets nor misses.

@@ -143,13 +143,19 @@ void GraphPanel::Refresh() {
   } else if (model_version_ != model_->version() || is_reordered) {
     const std::vector<Scene::Card> before = picture_->scene.cards;
     LayOut(!is_new_pass);
-    // The camera follows whichever card anchors it, and from graph to graph may drift off them all.
+    // The camera follows whichever card anchors it, and from graph to graph may drift off the selection, or off them
+    // all.
     const Box seen = camera_.ToScene(Box{{}, viewport_.size()});
     const auto is_seen = [&](const Scene::Card& card) { return !card.open && card.box.Meets(seen); };
-    if (is_new_tree && std::ranges::none_of(picture_->scene.cards, is_seen)) reveal_version_ = kNone;
+    if (is_new_tree && (sees_selection_ || std::ranges::none_of(picture_->scene.cards, is_seen)))
+      reveal_version_ = kNone;
     if (!std::ranges::equal(before, picture_->scene.cards, {}, &Scene::Card::box, &Scene::Card::box)) fitting_.reset();
   }
   if (std::exchange(reveal_version_, model_->reveal_version()) != model_->reveal_version()) Reveal();
+  if (const Spot current = model_->current()) {
+    const Box& box = picture_->scene.cards[picture_->scene.card_of[current.node]].box;
+    sees_selection_ = camera_.zoom >= kDetailZoom && Box{{}, viewport_.size()}.Holds(camera_.ToScreen(box));
+  }
   if (glide_ < 1) glide_ = EaseSince(glide_start_);
   if (transition_.progress < 1) transition_.progress = EaseSince(transition_start_);
   RefreshMarks();

@@ -94,6 +94,7 @@ class GraphPanel : public Panel {
   // Until the user moves it or opens something, the picture keeps fitting the panel, at this zoom or more.
   std::optional<float> fitting_;
   bool wants_fit_ = false;
+  bool sees_selection_ = false;  // As of the last graph that had it.
 
   int cards_in_sight_ = 0;
   bool drags_minimap_ = false;

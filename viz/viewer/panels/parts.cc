@@ -228,6 +228,9 @@ void SourceView::Draw(State& state, const Index& index, int op, int lines_around
   }
   Tooltip("Open in the editor", "O");
   if (excerpt_.lines.empty()) return Paragraph(excerpt_.error, Secondary(Font::kSmall));
+  if (excerpt_.was_edited_since(state.run().info().started)) {
+    Paragraph("The file is newer than the run, so its lines may have moved.", {Font::kSmall, CurrentTheme().warning});
+  }
 
   size_t indent = std::string::npos;
   for (const std::string& line : excerpt_.lines) indent = std::min(indent, line.find_first_not_of(' '));
