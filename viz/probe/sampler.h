@@ -55,7 +55,7 @@ class Losses {
   Server& server_;
   std::vector<Pending> pending_;
   Skipped skipped_;  // Without a program if there is none.
-  Tensor slots_;  // Eight bytes for each.
+  Tensor slots_;     // Eight bytes for each.
 };
 
 class Sampler final : public Observer {
