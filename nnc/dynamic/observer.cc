@@ -194,7 +194,9 @@ class ThreadStep final : public ObservedStep {
       call_is_taped_ |= is_taped;
       return {{log_.id(), NodeCount()}, false};
     }
-    if (is_taped || (!HasGradients() && !CurrentProvenance().backward)) CloseEarlierStep();
+    // Nothing marks the end of an update by hand, and an evaluation that follows must not pile up in its step.
+    const bool may_be_over = HasGradients() ? log_.updates_parameter() && log_.Hoards() : !CurrentProvenance().backward;
+    if (is_taped || may_be_over) CloseEarlierStep();
     const bool is_elsewhere = !log_.empty() && device != log_.graph().device;
     if (log_.is_full() || (is_taped && is_elsewhere)) Abandon();
     if (log_.empty() ? !is_taped && !CurrentProvenance().backward : is_elsewhere) return {};

@@ -267,6 +267,22 @@ TEST(Guard, KeepsNoBatchOfAnEvaluation) {
   EXPECT_TRUE(is_released);
 }
 
+TEST(Guard, KeepsFewBatchesOfAnEvaluationAfterAnUpdateByHand) {
+  const NanGuard guard({.folder = {}});
+  const Tensor w = Ones({}).RequireGrad();
+  (w * 2).Backward();
+  const NoGrad no_grad;
+  w.CopyFrom(w - w.grad());
+  int released = 0;
+  for (int i = 0; i < 20; ++i) {
+    const std::vector<float> pixels(1 << 20);
+    const Tensor batch = FromData(pixels, {1 << 20});
+    batch.OnRelease([&] { ++released; });
+    Sum(w * batch);
+  }
+  EXPECT_EQ(released, 20);
+}
+
 TEST_P(Guarded, OnlyTheSlowerModeSeesTheOptimiser) {
   const Tensor w = Ones({2}).RequireGrad().SetName("w");
   Adam optimizer({w});

@@ -11,6 +11,7 @@ using Kind = symbolic::Value::Kind;
 
 constexpr size_t kMaxNodes = size_t{1} << 18;
 constexpr size_t kMaxHeldBytes = size_t{1} << 30;
+constexpr size_t kMaxHoardedBytes = size_t{32} << 20;
 // A write to a larger input, such as a replay buffer, loses it to the log rather than copy it in every step.
 constexpr size_t kMaxCopiedBytes = size_t{1} << 20;
 
@@ -48,11 +49,23 @@ void StepLog::Clear() {
   borrowed_.clear();
   Empty(inputs_);
   Empty(update_of_);
-  held_bytes_ = 0;
+  held_bytes_ = held_bytes_when_counted_ = 0;
   updates_parameter_ = false;
 }
 
 bool StepLog::is_full() const { return graph_.nodes.size() >= kMaxNodes || held_bytes_ >= kMaxHeldBytes; }
+
+bool StepLog::Hoards() {
+  if (held_bytes_ < held_bytes_when_counted_ + kMaxHoardedBytes) return false;
+  held_bytes_when_counted_ = held_bytes_;
+  size_t bytes = 0;
+  for (size_t symbol = 0; symbol < places_.size(); ++symbol) {
+    const Ref<Value>& held = places_[symbol].held;
+    const bool is_batch = graph_.values[symbol].kind == Kind::kInput && !places_[symbol].written;
+    if (is_batch && held && !held->is_shared()) bytes += held->byte_count();
+  }
+  return bytes >= kMaxHoardedBytes;
+}
 
 int StepLog::Find(const Value& value) const {
   if (value.stamp.step == id_) return value.stamp.index;

@@ -32,6 +32,8 @@ class StepLog {
   bool empty() const { return graph_.nodes.empty(); }
   // A program that never finishes a step must not fill the memory.
   bool is_full() const;
+  // Whether it alone keeps many batches alive. It looks only when it has grown by as much.
+  bool Hoards();
   bool updates_parameter() const { return updates_parameter_; }
 
   // The graph's value for the whole of `value`, or -1.
@@ -80,6 +82,7 @@ class StepLog {
   absl::flat_hash_map<int, int> update_of_;
   std::vector<int> from_call_;
   size_t held_bytes_ = 0;
+  size_t held_bytes_when_counted_ = 0;
   bool updates_parameter_ = false;
 };
 
