@@ -122,7 +122,7 @@ class RunReporter {
     text_ += Line(absl::StrCat(parameters, " parameters; ", phases[0], " forward, ", phases[1], " backward and ",
                                phases[2], " optimiser ops, ",
                                plan ? absl::StrCat("in ", plan->kernels.size(), " kernels") : "run eagerly"));
-    if (const auto latest = run_.IndexAt(); latest != index_ && latest->groups()[0].parameters != parameters) {
+    if (const auto latest = run_.IndexAt(); latest != nullptr && latest->groups()[0].parameters != parameters) {
       text_ += Line("not all steps use the same parameters; this is the commonest graph");
     }
     return Json::Object{{"parameters", parameters},
