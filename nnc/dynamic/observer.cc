@@ -97,10 +97,7 @@ class ThreadStep final : public ObservedStep {
   Tensor Follow(int value) const override {
     if (plan == nullptr) return log_.Follow(value);
     const Trace::Input* input = call_->InputAt(value);
-    if (input == nullptr) return {};
-    Tensor follower = ShowAs(input->value, input->offset, call_->graph().values[value]);
-    View::Of(follower).variable->cell = input->cell;
-    return follower;
+    return input == nullptr ? Tensor() : FollowAs(input->cell, input->offset, call_->graph().values[value]);
   }
 
   Tensor BeforeCall(const Tensor& follower) const {
