@@ -3,6 +3,7 @@ load("//tools:rules.bzl", "nnc_library", "nnc_test")
 package(default_visibility = [
     "//tests:__subpackages__",
     "//tools/cli:__pkg__",
+    "//viz/bench:__pkg__",
 ])
 
 nnc_library(
@@ -49,10 +50,6 @@ nnc_library(
     name = "workloads",
     srcs = ["workloads.cc"],
     hdrs = ["workloads.h"],
-    visibility = [
-        "//tools/cli:__pkg__",
-        "//viz/bench:__pkg__",
-    ],
     deps = [
         ":bench",
         "//models/optim",

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
 #include <fstream>
 #include <memory>
 #include <string>
@@ -26,9 +25,9 @@ using analysis::Run;
 
 template <typename Work>
 double Milliseconds(Work work) {
-  const auto start = std::chrono::steady_clock::now();
+  const Clock::time_point start = Clock::now();
   work();
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+  return 1000 * SecondsSince(start);
 }
 
 double ResidentMegabytes() {

@@ -3,12 +3,19 @@
 #ifndef VIZ_BENCH_BENCH_H_
 #define VIZ_BENCH_BENCH_H_
 
+#include <chrono>
 #include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
 
 namespace nnc::bench {
+
+using Clock = std::chrono::steady_clock;
+
+inline double SecondsSince(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
 
 struct Target {
   bool met() const { return measured && *measured <= limit; }

@@ -20,6 +20,7 @@
 #include "nnc/dynamic/compile.h"
 #include "nnc/dynamic/observer.h"
 #include "nnc/ops/loss.h"
+#include "tools/bench/measurement.h"
 #include "tools/bench/workloads.h"
 #include "viz/bench/bench.h"
 #include "viz/probe/probe.h"
@@ -28,17 +29,8 @@
 namespace nnc::bench {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 // A sampled step is compared with the unsampled among this many on each side.
 constexpr int kNeighbours = 2;
-
-double SecondsSince(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
-
-double Median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values.at(values.size() / 2);
-}
 
 class Trainer {
  public:

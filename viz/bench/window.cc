@@ -2,7 +2,6 @@
 
 #include "viz/viewer/window.h"
 
-#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <ctime>
@@ -15,6 +14,7 @@
 #include "models/optim/adam.h"
 #include "nnc/dynamic/compile.h"
 #include "nnc/ops/ops.h"
+#include "tools/bench/measurement.h"
 #include "tools/bench/subprocess.h"
 #include "viz/bench/bench.h"
 #include "viz/probe/probe.h"
@@ -22,10 +22,6 @@
 
 namespace nnc::bench {
 namespace {
-
-using Clock = std::chrono::steady_clock;
-
-double SecondsSince(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
 
 // Twelve blocks, and a step each 10 ms.
 class Trainer {
@@ -91,8 +87,7 @@ std::vector<Target> MeasureWindow(const ViewerBench& bench) {
     OutputOf({"/proc/self/exe", "screenshot", socket, "--size", "1280x720", "-o", bench.folder / "first.png"});
     one = SecondsSince(start);
   }
-  std::ranges::sort(seconds);
-  attach.measured = 1000 * seconds[seconds.size() / 2];
+  attach.measured = 1000 * Median(seconds);
   attach.note = "all of `nnc-view screenshot` on a live run, from its start to its exit; the median of five";
 
   viewer::State& state = shell.state();
